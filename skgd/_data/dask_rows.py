@@ -1,0 +1,179 @@
+"""Rows on Dask. Each partition becomes rows in memory on its worker, and only sums come back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from scipy import sparse
+
+from skgd._data.matrices import is_dense
+from skgd._data.rows import MemoryRows, Rows, total
+from skgd._data.threads import borrowed_threads
+from skgd._types import Array, Matrix
+
+T = TypeVar("T")
+
+# Partial sums are added this many at a time, in a fixed tree.
+FAN_IN = 8
+# The most values of X that a sample brings to the client.
+SAMPLE_VALUES = 2**22
+
+
+class _Misaligned(Exception):
+    """Partitions of unknown size turned out to differ between X and y or the weights."""
+
+
+@dataclass
+class _Source:
+    """The user's collections, cut alike, and the number of rows once a pass has counted them."""
+
+    collections: tuple[Any, ...]
+    read: Callable[..., MemoryRows]
+    n_columns: int
+    n_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        self.align(measure=False)
+
+    def align(self, measure: bool) -> None:
+        X, *others = self.collections
+        first = partitions(X)
+        columns = [first]
+        sizes = _sizes(X, measure)
+        for other in others:
+            if other is None:
+                columns.append([None] * len(first))
+            elif sizes is not None:
+                columns.append(partitions(_cut(other, sizes)))
+            elif dask.is_dask_collection(other) and len(own := partitions(other)) == len(first):
+                columns.append(own)
+            else:
+                return self.align(measure=True)
+        self.parts = list(zip(*columns, strict=True))
+
+
+@dataclass
+class DaskRows(Rows):
+    source: _Source
+    sparse: bool
+    #: What `relabel` has asked for. It is redone on each pass, so that workers hold nothing.
+    steps: tuple[Callable[[MemoryRows], MemoryRows], ...] = ()
+
+    @classmethod
+    def of(cls, X: Any, y: Any, w: Any, read: Callable[..., MemoryRows], empty: Matrix) -> DaskRows:
+        return cls(_Source((X, y, w), read, empty.shape[1]), not is_dense(empty))
+
+    @property
+    def n_rows(self) -> int:  # type: ignore[override]
+        if self.source.n_rows is None:
+            self.reduce(lambda part: None)
+        assert self.source.n_rows is not None
+        return self.source.n_rows
+
+    def reduce(self, function: Callable[[MemoryRows], T]) -> T:
+        try:
+            self.source.n_rows, result = self._compute(function)
+        except _Misaligned:
+            self.source.align(measure=True)
+            self.source.n_rows, result = self._compute(function)
+        if self.source.n_rows == 0:
+            raise ValueError("X has no rows, or every sample_weight is zero.")
+        return result
+
+    def relabel(self, function: Callable[[MemoryRows], MemoryRows]) -> DaskRows:
+        return replace(self, steps=(*self.steps, function))
+
+    def sample(self, size: int) -> MemoryRows:
+        share = min(size, max(SAMPLE_VALUES // self.source.n_columns, 64)) / self.n_rows
+        X, y, w = zip(*self.reduce(partial(_sample, share)), strict=True)
+        joined = sparse.vstack(X, format="csr") if self.sparse else np.concatenate(X)
+        return MemoryRows(joined, np.concatenate(y), np.concatenate(w))
+
+    def _compute(self, function: Callable[[MemoryRows], T]) -> tuple[int, T]:
+        job = dask.delayed(partial(_visit, self.source.read, self.steps, function), traverse=False)
+        sums = [dask.delayed(_call)(job, *part) for part in self.source.parts]
+        while len(sums) > 1:
+            sums = [dask.delayed(total)(sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
+        return sums[0].compute()
+
+
+def empty_like(X: Any) -> Any:
+    """Return X's columns without any rows, computing nothing."""
+    if not isinstance(X, da.Array):
+        return X._meta
+    if X.ndim != 2 or np.isnan(X.shape[1]):
+        raise ValueError(f"X must have two dimensions and a known width, got shape {X.shape}.")
+    empty = np.empty((0, X.shape[1]), X.dtype)
+    return sparse.csr_array(empty) if sparse.issparse(X._meta) else empty
+
+
+def partitions(data: Any) -> list[Delayed]:
+    if not isinstance(data, da.Array):
+        return data.to_delayed()
+    return list((data.rechunk({1: -1}) if data.ndim == 2 else data).to_delayed().ravel())
+
+
+def map_rows(function: Callable[[Any], Array], X: Any, empty: Array) -> da.Array:
+    """Apply `function` to each partition, lazily. `empty` is its result for no rows."""
+    job = dask.delayed(function, traverse=False)
+    parts = partitions(X)
+    sizes = _sizes(X, measure=False) or [np.nan] * len(parts)
+    results = [
+        da.from_delayed(dask.delayed(_call)(job, part), (size, *empty.shape[1:]), meta=empty)
+        for part, size in zip(parts, sizes, strict=True)
+    ]
+    return da.concatenate(results)
+
+
+def _sizes(data: Any, measure: bool) -> tuple[int, ...] | None:
+    """Return the number of rows in each partition, if it is known or may be measured."""
+    if isinstance(data, da.Array) and not np.isnan(data.shape[0]):
+        return data.chunks[0]
+    if not measure:
+        return None
+    return dask.compute(*(part.shape[0] for part in partitions(data)))
+
+
+def _cut(data: Any, sizes: tuple[int, ...]) -> da.Array:
+    """Return `data` as an array whose partitions have the given sizes."""
+    if not dask.is_dask_collection(data):
+        values = np.asarray(data)
+        data = da.from_array(np.full(sum(sizes), values) if values.ndim == 0 else values, chunks=-1)
+    elif not isinstance(data, da.Array):
+        data = data.to_dask_array(lengths=True)
+    elif np.isnan(data.shape[0]):
+        data = data.copy().compute_chunk_sizes()
+    if len(data) != sum(sizes):
+        raise ValueError(f"X has {sum(sizes)} rows but y or sample_weight has {len(data)}.")
+    return data.rechunk({0: sizes})
+
+
+def _call(function: Callable[..., T], *arguments: Any) -> T:
+    return function(*arguments)
+
+
+def _visit(
+    read: Callable[..., MemoryRows],
+    steps: tuple[Callable[[MemoryRows], MemoryRows], ...],
+    function: Callable[[MemoryRows], T],
+    *arrays: Any,
+) -> tuple[int, T | None]:
+    if len({array.shape[0] for array in arrays if array is not None}) > 1:
+        raise _Misaligned
+    with borrowed_threads():
+        part = read(*arrays)
+        for step in steps:
+            part = step(part) if part.n_rows else part
+        return part.n_rows, function(part) if part.n_rows else None
+
+
+def _sample(share: float, part: MemoryRows) -> list[tuple[Matrix, Array, Array]]:
+    X, y, w = part.sample(int(np.ceil(share * part.n_rows))).whole()
+    return [(X, y, np.ones(len(y)) if w is None else w)]

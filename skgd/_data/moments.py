@@ -1,0 +1,128 @@
+"""Weighted means and scatter that add up over blocks without losing digits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skgd._data.matrices import dense, gram, is_dense, shifted, square_sums, stack
+from skgd._types import Array, Matrix
+
+# A column this many deviations from zero is centred before use. Nearer, it costs two digits at
+# most and saves a copy. A column that far out is nearly full, so centring keeps sparse data sparse.
+FAR = 10.0
+# Rows that are looked at to guess whether a block needs centring.
+PROBE_ROWS = 16
+
+
+class Moments:
+    """Moments of some columns. The mean is ``anchor + offset``, kept apart for accuracy."""
+
+    def __init__(
+        self, weight: float, square_weight: float, anchor: Array, offset: Array, scatter: Array
+    ) -> None:
+        self.weight = weight
+        self.square_weight = square_weight
+        self.anchor = anchor
+        self.offset = offset
+        #: Σ w·(x − mean)², as a matrix or as its diagonal.
+        self.scatter = scatter
+
+    @classmethod
+    def of(cls, parts: Sequence[Matrix], w: Array | None, cross: bool = False) -> Moments:
+        """Measure one block whose columns are those of `parts`, side by side."""
+        anchors = [_guess_anchor(part) for part in parts]
+        moments = cls._about(parts, anchors, w, cross)
+        if (moments.offset**2 > FAR**4 * moments.variance).any():  # a poor guess
+            ends = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)
+            moments = cls._about(parts, np.split(moments.far_mean, ends), w, cross)
+        return moments
+
+    @classmethod
+    def _about(
+        cls, parts: Sequence[Matrix], anchors: Sequence[Array], w: Array | None, cross: bool
+    ) -> Moments:
+        parts = list(map(shifted, parts, anchors))
+        weights = np.ones(parts[0].shape[0]) if w is None else w
+        weight = weights.sum()
+        sums = np.concatenate([weights @ part for part in parts])
+        offset = sums / weight
+        if cross:
+            scatter = _cross_products(parts, w) - sums[:, None] * offset
+        else:
+            scatter = np.concatenate([square_sums(part, w) for part in parts]) - sums * offset
+        return cls(weight, weights @ weights, np.concatenate(anchors), offset, scatter)
+
+    def __add__(self, other: Moments) -> Moments:
+        weight = self.weight + other.weight
+        gap = (other.anchor - self.anchor) + (other.offset - self.offset)
+        pull = gap * (other.weight / weight)
+        between = gap * self.weight
+        scatter = self.scatter + other.scatter
+        scatter += between[:, None] * pull if scatter.ndim == 2 else between * pull
+        square_weight = self.square_weight + other.square_weight
+        return Moments(weight, square_weight, self.anchor, self.offset + pull, scatter)
+
+    @property
+    def mean(self) -> Array:
+        return self.anchor + self.offset
+
+    @property
+    def variance(self) -> Array:
+        squares = self.scatter.diagonal() if self.scatter.ndim == 2 else self.scatter
+        return np.maximum(squares, 0) / self.weight
+
+    @property
+    def far_mean(self) -> Array:
+        """The mean of each column that needs centring, and zero for the others."""
+        mean = self.mean
+        return np.where(mean**2 > FAR**2 * self.variance, mean, 0.0)
+
+    def diagonal(self) -> Moments:
+        """Drop the cross products."""
+        scatter = self.variance * self.weight
+        return Moments(self.weight, self.square_weight, self.anchor, self.offset, scatter)
+
+
+class Range(NamedTuple):
+    """The least and the greatest value of each column."""
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, X: Matrix) -> Range:
+        if is_dense(X):
+            X = np.asfortranarray(X)  # reducing short rows is slow
+        return cls(dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel())
+
+    def __add__(self, other: Range) -> Range:  # type: ignore[override]
+        return Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+
+def row_count(weight: float, square_weight: float) -> float:
+    """Return the number of rows that weights stand for; weights that sum to 1 are not one row."""
+    return float(np.fmax(weight, np.float64(weight) ** 2 / square_weight))
+
+
+def _guess_anchor(part: Matrix) -> Array:
+    if not is_dense(part):
+        return np.zeros(part.shape[1])
+    probe = part[:: len(part) // PROBE_ROWS + 1]
+    return np.where(np.abs(probe[0]) > FAR * np.abs(probe - probe[0]).max(axis=0), probe[0], 0.0)
+
+
+def _cross_products(parts: Sequence[Matrix], w: Array | None) -> Array:
+    """Return the Gram matrix of two parts without copying them into one."""
+    if w is not None:
+        return gram(stack(parts, np.sqrt(w)))
+    left, right = parts
+    split = left.shape[1]
+    products = np.empty((split + right.shape[1],) * 2)
+    products[:split, :split] = gram(left)
+    products[split:, :split] = right.T @ left
+    products[:split, split:] = products[split:, :split].T
+    products[split:, split:] = gram(right)
+    return products

@@ -1,0 +1,167 @@
+"""Training rows, and the one thing that a fit asks of them: a sum over blocks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from skgd._data.matrices import is_dense
+from skgd._data.threads import spread
+from skgd._types import Array, Matrix
+
+T = TypeVar("T")
+
+# Large enough that Python's share of a block is small, and small enough to stay in cache.
+BLOCK_VALUES = 2**18
+# Wide blocks get up to this many times more, because a Gram matrix needs rows to pay its way.
+WIDE_GROWTH, WIDE_ROWS = 4, 2048
+# Work per row makes about this many values, whatever the width.
+ROW_OVERHEAD = 4
+# Blocks go to threads in this many runs. The number is fixed, so the order of a sum is too.
+RUNS = 8
+
+
+class Block(NamedTuple):
+    """Consecutive rows in float64. `w` is positive, or None if all rows count once."""
+
+    X: Matrix
+    y: Array
+    w: Array | None
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two partial sums. Tuples add entry by entry, and None is the sum of nothing."""
+    if left is None or right is None:
+        return right if left is None else left
+    if type(left) is tuple:
+        return tuple(map(add, left, right))
+    return left + right
+
+
+def total(parts: Iterable[T]) -> T:
+    return reduce(add, parts)
+
+
+class Rows(ABC):
+    """Rows that come in one or more parts, each of which fits in memory."""
+
+    n_rows: int
+    sparse: bool
+
+    @abstractmethod
+    def reduce(self, function: Callable[[MemoryRows], T]) -> T:
+        """Add up `function` over the parts."""
+
+    @abstractmethod
+    def relabel(self, function: Callable[[MemoryRows], MemoryRows]) -> Rows:
+        """Return the rows that `function` makes of each part."""
+
+    @abstractmethod
+    def sample(self, size: int) -> MemoryRows:
+        """Return at most about `size` rows from all over the data, the same ones each time."""
+
+    def sum(self, function: Callable[[Block], T], width: int = 0) -> T:
+        """Add up `function` over the blocks. It makes about `width` values of each row."""
+        return self.reduce(lambda part: part.sum(function, width))
+
+
+@dataclass(eq=False)
+class MemoryRows(Rows):
+    """Rows `index` of X (all, if None). X is never copied whole, and keeps its dtype."""
+
+    X: Matrix
+    y: Array
+    w: Array | None = None
+    index: Array | None = None
+    _sparse_blocks: dict[tuple[int, int], Matrix] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        self.n_rows = len(self.y)
+        self.sparse = not is_dense(self.X)
+
+    @classmethod
+    def unlabelled(cls, X: Matrix) -> MemoryRows:
+        return cls(X, np.empty((X.shape[0], 0)))
+
+    def labelled(self, y: Array, w: Array | None) -> MemoryRows:
+        """Return the same rows with other targets and weights, less those of weight zero."""
+        rows = replace(self, y=y, w=w)
+        return rows if w is None or w.all() else rows.take(np.flatnonzero(w))
+
+    def take(self, positions: Array) -> MemoryRows:
+        index = positions if self.index is None else self.index[positions]
+        w = None if self.w is None else self.w[positions]
+        return MemoryRows(self.X, self.y[positions], w, index)
+
+    def whole(self) -> Block:
+        return self._block((0, self.n_rows))
+
+    def reduce(self, function: Callable[[MemoryRows], T]) -> T:
+        return function(self)
+
+    def relabel(self, function: Callable[[MemoryRows], MemoryRows]) -> MemoryRows:
+        return function(self)
+
+    def sample(self, size: int) -> MemoryRows:
+        if size >= self.n_rows:
+            return self
+        # One row from each of `size` stretches; a fixed stride could beat against a cycle.
+        edges = np.arange(size + 1) * self.n_rows // size
+        jitter = np.random.default_rng(0).random(size) * np.diff(edges)
+        return self.take(edges[:-1] + jitter.astype(np.intp))
+
+    def sum(self, function: Callable[[Block], T], width: int = 0) -> T:
+        return spread(
+            lambda run: total(function(self._block(span)) for span in run), self._runs(width), total
+        )
+
+    def map(self, function: Callable[[Block], Array], width: int = 0) -> Array:
+        """Join the results of `function`, which has one entry per row on its first axis."""
+        runs = spread(
+            lambda run: [function(self._block(span)) for span in run], self._runs(width), total
+        )
+        return runs[0] if len(runs) == 1 else np.concatenate(runs)
+
+    def column(self, position: int) -> Array:
+        values = self.X[:, [position]].toarray()[:, 0] if self.sparse else self.X[:, position]
+        return np.asarray(values if self.index is None else values[self.index], dtype=np.float64)
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
+        """Yield every row once, in random order."""
+        order = rng.permutation(self.n_rows)
+        for start in range(0, self.n_rows, size):
+            yield self.take(order[start : start + size]).whole()
+
+    def _runs(self, width: int) -> list[list[tuple[int, int]]]:
+        n_rows, n_columns = self.X.shape
+        if self.sparse:  # each block returns a value per column, which its entries must outweigh
+            width += self.X.nnz // max(n_rows, 1) + ROW_OVERHEAD
+            size = max(WIDE_GROWTH * BLOCK_VALUES, 8 * n_columns) // width
+        else:
+            width = max(width, n_columns) + ROW_OVERHEAD
+            size = max(BLOCK_VALUES // width, min(WIDE_ROWS, WIDE_GROWTH * BLOCK_VALUES // width))
+        if self.n_rows <= size:
+            return [[(0, self.n_rows)]]
+        n_blocks = min(-(-self.n_rows // (2 * max(size, 1))) * 2, self.n_rows)  # even, to share out
+        spans = list(pairwise(i * self.n_rows // n_blocks for i in range(n_blocks + 1)))
+        n_runs = min(RUNS, n_blocks)
+        return [spans[a:b] for a, b in pairwise(i * n_blocks // n_runs for i in range(n_runs + 1))]
+
+    def _block(self, span: tuple[int, int]) -> Block:
+        rows = slice(*span)
+        X = self._sparse_blocks.get(span)
+        if X is None:
+            if self.index is not None:
+                X = self.X[self.index[rows]]
+            else:
+                X = self.X if span == (0, self.X.shape[0]) else self.X[rows]
+            X = X.astype(np.float64, copy=False)
+            if self.sparse and len(self._sparse_blocks) < 4 * RUNS:  # slicing these copies them
+                self._sparse_blocks[span] = X
+        return Block(X, self.y[rows], None if self.w is None else self.w[rows])

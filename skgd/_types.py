@@ -1,0 +1,10 @@
+"""Names for the arrays that pass between the layers."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+#: A two-dimensional numpy array or a scipy sparse array.
+Matrix: TypeAlias = Any
