@@ -1,0 +1,19 @@
+"""Feature maps: the terms that a model adds up. Join them with ``+``."""
+
+from skgd.features.base import FeatureMap, Function
+from skgd.features.cycles import Cycles
+from skgd.features.joined import Joined
+from skgd.features.polynomial import Linear, Quadratic
+from skgd.features.waves import Cosine, Cycle, Sine
+
+__all__ = [
+    "Cosine",
+    "Cycle",
+    "Cycles",
+    "FeatureMap",
+    "Function",
+    "Joined",
+    "Linear",
+    "Quadratic",
+    "Sine",
+]
