@@ -1,0 +1,255 @@
+"""Ways to hold the curvature P and to solve with it, on a chosen set of free parameters."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular, svd
+
+from skgd._types import Array
+
+# Singular values this small beside the largest are rounding error, not information.
+RANK_TOLERANCE = 2e-14
+# Conjugate gradients stop when the residual has shrunk by this much, or after so many products.
+FORCING, MAX_PRODUCTS = 0.03, 500
+
+Solve = Callable[[Array], Array]
+
+
+class Curvature(ABC):
+    diagonal: Array
+    #: Whether it was computed from all rows, in float64, at the current point.
+    exact = True
+    _solver: tuple[bytes, Solve] | None = None
+
+    @abstractmethod
+    def dot(self, vector: Array) -> Array: ...
+
+    @abstractmethod
+    def _factor(self, free: Array) -> Solve:
+        """Return a function that solves with the `free` rows and columns."""
+
+    def solve(self, vector: Array, free: Array) -> Array:
+        """Return P⁻¹·vector on the `free` parameters that have curvature, and zero on the rest."""
+        free = free & (self.diagonal > 0)
+        solution = np.zeros(len(vector))
+        if free.any():
+            if self._solver is None or self._solver[0] != free.tobytes():
+                self._solver = free.tobytes(), self._factor(free)
+            solution[free] = self._solver[1](vector[free])
+        return solution
+
+    def quick(self) -> Curvature:
+        """Return an approximation that needs no pass over the data."""
+        return self
+
+    def as_array(self) -> Array:
+        """Return P or, if it is not held as a matrix, its diagonal."""
+        return self.diagonal
+
+
+class Gram(Curvature):
+    """P as a matrix, solved by Cholesky."""
+
+    def __init__(self, matrix: Array, exact: bool = True) -> None:
+        self.matrix = matrix
+        self.diagonal = matrix.diagonal()
+        self.exact = exact
+
+    def dot(self, vector: Array) -> Array:
+        return self.matrix @ vector
+
+    def as_array(self) -> Array:
+        return self.matrix
+
+    def conditioning(self, free: Array) -> float:
+        """Return the reciprocal condition number, units aside; 0 if P is not positive definite."""
+        if (self.diagonal[free] < 0).any():
+            return 0.0
+        free = free & (self.diagonal != 0)
+        if not free.any():
+            return 1.0
+        scale, scaled = self._scaled(free)
+        factor, failed = lapack.dpotrf(scaled)
+        if failed or not np.isfinite(factor.diagonal()).all():
+            return 0.0
+        self._solver = free.tobytes(), _cholesky_solve(factor, scale)
+        return lapack.dpocon(factor, np.abs(scaled).sum(axis=0).max())[0]
+
+    def corrected(self, move: Array, change: Array) -> Gram:
+        """Return the BFGS update, which turns `move` into the observed `change` of the gradient."""
+        expected = self.matrix @ move
+        seen, foreseen = move @ change, move @ expected
+        if not seen > 1e-3 * foreseen > 0:
+            return Gram(self.matrix, exact=False)
+        pair = np.array([change, expected])
+        return Gram(self.matrix + pair.T @ (pair / [[seen], [-foreseen]]), exact=False)
+
+    def _scaled(self, free: Array) -> tuple[Array, Array]:
+        scale = self.diagonal[free] ** -0.5
+        matrix = self.matrix if free.all() else self.matrix[free][:, free]
+        return scale, matrix * scale * scale[:, None]
+
+    def _factor(self, free: Array) -> Solve:
+        scale, scaled = self._scaled(free)
+        for damping in (0, *np.logspace(-12, 4, 9)):
+            factor, failed = lapack.dpotrf(scaled + damping * np.eye(len(scale)))
+            if not failed:
+                break
+        return _cholesky_solve(factor, scale)
+
+
+def _cholesky_solve(factor: Array, scale: Array) -> Solve:
+    return lambda vector: scale * lapack.dpotrs(factor, scale * vector)[0]
+
+
+class Root(Curvature):
+    """P = RᵀR, for when P itself has too few digits. Of equally good steps it takes the shortest.
+
+    `intercepts` marks the parameters that do not count towards that length. `precision` is the
+    rounding error in each column of R, relative to the column's spread.
+    """
+
+    def __init__(self, root: Array, intercepts: Array, precision: Array) -> None:
+        self.root = root
+        self.intercepts = intercepts
+        self.precision = precision
+        self.diagonal = np.einsum("ij,ij->j", root, root)
+
+    def dot(self, vector: Array) -> Array:
+        return (self.root @ vector) @ self.root
+
+    def as_array(self) -> Array:
+        return self.root.T @ self.root
+
+    def _factor(self, free: Array) -> Solve:
+        lead = self.intercepts[free]
+        columns = self.root[:, free]
+        basis, corner = np.linalg.qr(columns[:, lead])
+        overlap = basis.T @ columns[:, ~lead]
+        centred = columns[:, ~lead] - basis @ overlap
+        means = solve_triangular(corner, overlap, check_finite=False)
+        spread = np.linalg.norm(centred, axis=0)
+        spread[spread <= RANK_TOLERANCE * np.sqrt(self.diagonal[free][~lead])] = np.inf
+        _, sizes, axes = svd(centred / spread, full_matrices=False, lapack_driver="gesvd")
+        noise = np.linalg.norm(axes * self.precision[free][~lead], axis=1)
+        kept = sizes > RANK_TOLERANCE * sizes.max(initial=0) + noise
+        whiten = axes[kept] / spread / sizes[kept, None]
+        inverse_corner = np.linalg.inv(corner)
+
+        def solve(vector: Array) -> Array:
+            solution = np.empty(len(vector))
+            solution[~lead] = rest = (whiten @ (vector[~lead] - vector[lead] @ means)) @ whiten
+            solution[lead] = inverse_corner @ (vector[lead] @ inverse_corner) - means @ rest
+            return solution
+
+        return solve
+
+
+class PerOutput(Curvature):
+    """The same curvature for each of several independent outputs."""
+
+    def __init__(self, single: Curvature, n_outputs: int) -> None:
+        self.single = single
+        self.n_outputs = n_outputs
+        self.diagonal = np.tile(single.diagonal, n_outputs)
+
+    def dot(self, vector: Array) -> Array:
+        return np.concatenate([self.single.dot(part) for part in self._split(vector)])
+
+    def _factor(self, free: Array) -> Solve:
+        def solve(vector: Array) -> Array:
+            parts = map(self.single.solve, self._split(_embed(vector, free)), self._split(free))
+            return np.concatenate(list(parts))[free]
+
+        return solve
+
+    def _split(self, vector: Array) -> Sequence[Array]:
+        return np.split(vector, self.n_outputs)
+
+
+class Diagonal(Curvature):
+    """The curvature if centred terms were uncorrelated.
+
+    `means` has a row per output with the mean of each term, led by a 0 for the intercept.
+    """
+
+    def __init__(self, diagonal: Array, means: Array) -> None:
+        self.diagonal = diagonal
+        self.means = means
+        self._leads = np.arange(len(means)) * means.shape[1]
+        taken = diagonal[self._leads, None] * means**2
+        self._centred = diagonal.copy()
+        self._centred[: means.size] -= np.minimum(taken.ravel(), 0.999 * diagonal[: means.size])
+
+    def dot(self, vector: Array) -> Array:
+        return self._spread(self._centred * self._gather(vector, self.means), self.means)
+
+    def _gather(self, vector: Array, means: Array) -> Array:
+        result = vector.copy()
+        result[self._leads] += np.einsum(
+            "kj,kj->k", vector[: means.size].reshape(means.shape), means
+        )
+        return result
+
+    def _spread(self, vector: Array, means: Array) -> Array:
+        result = vector.copy()
+        result[: means.size] += (vector[self._leads, None] * means).ravel()
+        return result
+
+    def _factor(self, free: Array) -> Solve:
+        means = -self.means * free[self._leads, None]
+        inverse = np.where(free, 1 / self._centred, 0)
+
+        def solve(vector: Array) -> Array:
+            return self._gather(inverse * self._spread(_embed(vector, free), means), means)[free]
+
+        return solve
+
+
+class Implicit(Curvature):
+    """P as a function that passes over the data, solved by conjugate gradients."""
+
+    def __init__(self, product: Solve, approximation: Diagonal) -> None:
+        self.product = product
+        self.approximation = approximation
+        self.diagonal = approximation.diagonal
+
+    def dot(self, vector: Array) -> Array:
+        return self.product(vector)
+
+    def quick(self) -> Curvature:
+        return self.approximation
+
+    def _factor(self, free: Array) -> Solve:
+        precondition = self.approximation._factor(free)
+
+        def solve(vector: Array) -> Array:
+            solution, residual = np.zeros(len(vector)), vector.copy()
+            direction = precondition(residual)
+            size = start = residual @ direction
+            for _ in range(MAX_PRODUCTS):
+                image = self.product(_embed(direction, free))[free]
+                bend = direction @ image
+                if not bend > 0:
+                    break
+                solution += size / bend * direction
+                residual -= size / bend * image
+                improved = precondition(residual)
+                size, previous = residual @ improved, size
+                if size < FORCING**2 * start:
+                    break
+                direction = improved + size / previous * direction
+            return solution
+
+        return solve
+
+
+def _embed(vector: Array, free: Array) -> Array:
+    if len(vector) == len(free):
+        return vector
+    full = np.zeros(len(free))
+    full[free] = vector
+    return full

@@ -1,0 +1,138 @@
+"""``θ ← θ − alpha·P⁻¹∇J``, with P the curvature."""
+
+import math
+
+import numpy as np
+
+from skgd._types import Array
+from skgd.solvers._bounded import movable, newton_move
+from skgd.solvers._curvature import Curvature, Gram
+from skgd.solvers._problem import Point, Problem, Region, rounding
+from skgd.solvers._stepper import Pace, Stepper, top_eigenvalue
+
+# A step must bring this share of the fall that its slope promises.
+SUFFICIENT = 1e-4
+# Costly curvature is out of date once the loss has fallen by this share since it was taken.
+STALE = 1e-3
+# Steps that fresh curvature would still need, to weigh against going on with the old.
+STEPS_ANYWAY = 3
+# The distance that those plans aim for.
+GOAL = 1e-6
+
+
+class Preconditioned(Stepper):
+    """Newton steps. Where curvature is costly it is taken roughly, and corrected by BFGS."""
+
+    def __init__(self, problem: Problem, pace: Pace, n_steps: int = 0) -> None:
+        super().__init__(problem, pace, n_steps)
+        self._previous: Point | None = None
+        self._taken_at = math.inf
+        self._rough = problem.curvature_costs[0] < problem.curvature_costs[1]
+        self._length = self._remaining = math.inf
+        self._idle_steps = 0
+        self._caution = 1.0
+
+    def within(self, point: Point, tol: float) -> bool:
+        return self._remaining < tol
+
+    def safe_rate(self, point: Point) -> float:
+        if not self.batched:
+            return 0.5
+        return self._batch_rate(self.problem.curvature(point.theta, self._free(point))) / 2
+
+    def _free(self, point: Point) -> Array:
+        return movable(self.problem.region(point.theta, point.gradient))
+
+    def _advance(self, point: Point) -> Point:
+        region = self.problem.region(point.theta, point.gradient)
+        move, length = self._plan(point, region)
+        assert self.curvature is not None
+        if self.batched:
+            reached = self._epoch(point, self.curvature)
+        elif self.automatic:
+            reached = self._backtrack(point, move, -region.slope @ move)
+        else:  # the rate goes inside the box, so that a coefficient can reach zero
+            slowed = region._replace(slope=self.alpha * region.slope)
+            reached = self.problem.evaluate(point.theta + newton_move(self.curvature, slowed))
+
+        ratio = min(length / self._length, 0.9) if self._length > 0 else 0.0
+        trusted = self.curvature.exact and self.curvature.quick() is self.curvature
+        self._remaining = length if trusted else length * max(1, 2 * ratio / (1 - ratio))
+        idle = ratio > 0.5 and abs(point.value - reached.value) <= rounding(
+            self.problem, point.value
+        )
+        self._idle_steps = self._idle_steps + 1 if idle and self.automatic else 0
+        self.exhausted = self._idle_steps >= 3 and self.curvature.exact
+        self._previous, self._length = point, length
+        return reached
+
+    def _plan(self, point: Point, region: Region) -> tuple[Array, float]:
+        """Bring the curvature up to date as far as that pays, and return the move it gives."""
+        rough_cost, exact_cost = self.problem.curvature_costs
+        if exact_cost and self._previous and isinstance(self.curvature, Gram):
+            last = self._previous
+            self.curvature = self.curvature.corrected(
+                point.theta - last.theta, point.gradient - last.gradient
+            )
+            move, length = self._move(point, region)
+            stale = self._taken_at - point.value > STALE * point.value
+            cost = rough_cost if stale and self._rough else exact_cost
+            if length * (length / max(self._length, length)) ** (cost + STEPS_ANYWAY) <= GOAL:
+                return move, length
+            self._rough &= stale
+        self.curvature = self.problem.curvature(point.theta, movable(region), self._rough)
+        self._taken_at = point.value
+        return self._move(point, region)
+
+    def _move(self, point: Point, region: Region) -> tuple[Array, float]:
+        assert self.curvature is not None
+        move = newton_move(self.curvature, region)
+        possible = (point.theta + move) - point.theta  # less than the last digit is no move
+        return move, self.problem.distance(possible, self.curvature) + 1e-300
+
+    def _backtrack(self, point: Point, move: Array, promise: float) -> Point:
+        """Take as much of `move` as lowers the loss, given the fall that its slope promises."""
+        noise = rounding(self.problem, point.value)
+        # No loss is below zero, so a promise far above the loss shows a step that is far too long.
+        self.alpha = 1.0 if promise <= 4 * point.value + noise else 4 * point.value / promise
+        while True:
+            trial = self.problem.evaluate(point.theta + self.alpha * move)
+            slope = self.alpha * promise
+            if trial.value <= point.value - SUFFICIENT * slope + noise:
+                return trial
+            if not slope > max(noise, 1e-30 * self.problem.baseline):
+                return point
+            parabola = slope / (2 * (trial.value - point.value + slope))
+            self.alpha *= min(parabola, 0.5) if parabola > 0.1 else 0.1
+
+    def _batch_rate(self, curvature: Curvature) -> float:
+        """Return a rate at which no batch can overshoot."""
+        size, n_rows = self.pace.batch_size or 1, self.problem.n_rows
+        quick = curvature.quick()
+        if quick is curvature:  # a batch has at most n_rows/size times the whole curvature
+            return 2 * size / (n_rows + size)
+        free = quick.diagonal > 0
+        stiffness = top_eigenvalue(lambda v: quick.solve(curvature.dot(v), free), len(free))
+        return 1 / (stiffness + len(free) / size)
+
+    def _epoch(self, point: Point, curvature: Curvature) -> Point:
+        """Step once per batch. Each batch gives the change in the gradient since `point`.
+
+        That change has less noise the nearer the optimum is, so epochs converge all the way.
+        """
+        rate = self._batch_rate(curvature) if self.automatic else self.alpha
+        quick = curvature.quick()
+        while True:
+            self.alpha, theta = rate * self._caution, point.theta
+            for batch in self._batches():
+                gradient = point.gradient + (batch(theta) - batch(point.theta))
+                slope, lower, upper = self.problem.region(theta, gradient)
+                theta = theta + newton_move(quick, Region(self.alpha * slope, lower, upper))
+            reached = self.problem.evaluate(theta)
+            ceiling = point.value + rounding(self.problem, point.value)
+            if not self.automatic or reached.value <= ceiling:
+                self._caution = min(2 * self._caution, 1.0)
+                return reached
+            if self._caution < np.finfo(float).eps:
+                return point
+            self._caution /= 4

@@ -1,0 +1,70 @@
+"""What a solver needs from the thing that it minimises."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from skgd._types import Array
+from skgd.solvers._curvature import Curvature
+
+
+class Point(NamedTuple):
+    theta: Array
+    value: float
+    #: Of the smooth part of the objective.
+    gradient: Array
+    accuracy: float = 0.0
+
+
+class Region(NamedTuple):
+    """The moves around a point for which the objective is smooth, and its slope for them."""
+
+    slope: Array
+    lower: Array
+    upper: Array
+
+
+class Units(Protocol):
+    """The affine map between the solver's vector and the user's parameters."""
+
+    def to_user(self, theta: Array) -> Array: ...
+
+    def pull(self, gradient: Array) -> Array:
+        """Return a gradient with respect to the user's parameters."""
+
+    def push(self, move: Array) -> Array:
+        """Return the move that changes the user's parameters by `move`."""
+
+
+class Problem(Protocol):
+    #: Whether the objective is smooth everywhere.
+    smooth: bool
+    #: The price of rough and of exact curvature, in gradients; zero if it is negligible.
+    curvature_costs: tuple[float, float]
+    #: The loss of a model that ignores X.
+    baseline: float
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def units(self) -> Units: ...
+
+    def evaluate(self, theta: Array) -> Point: ...
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
+        """Yield a gradient function for each batch of one epoch."""
+
+    def region(self, theta: Array, gradient: Array, guarded: bool = True) -> Region:
+        """Return the region; if `guarded`, only the part that a Newton step may use."""
+
+    def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature: ...
+
+    def distance(self, move: Array, curvature: Curvature) -> float:
+        """Return the largest entry of `move` in standardised units."""
+
+
+def rounding(problem: Problem, value: float) -> float:
+    """Return the change in the loss that rounding alone can cause."""
+    return 4e-15 * (value * max(value, problem.baseline)) ** 0.5 if value > 0 else 0.0
