@@ -1,0 +1,134 @@
+"""One block's share of the curvature, built from the derivatives of its scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from skgd._data.matrices import dense, gram, square_sums, stack
+from skgd._data.rows import BLOCK_VALUES, Block
+from skgd._losses import Loss
+from skgd._objective.design import Design, combine, correlate
+from skgd._types import Array, Matrix
+
+
+class Triangle:
+    """The R of a QR factorisation. Adding two gives the R of their rows together."""
+
+    def __init__(self, rows: Matrix) -> None:
+        self.matrix = np.empty((0, rows.shape[1]))
+        step = max(BLOCK_VALUES // 4 // rows.shape[1], 4 * rows.shape[1])
+        for start in range(0, rows.shape[0], step):
+            taller = np.vstack([self.matrix, dense(rows[start : start + step])])
+            self.matrix = np.linalg.qr(taller, mode="r")
+
+    def __add__(self, other: Triangle) -> Triangle:
+        return Triangle(np.vstack([self.matrix, other.matrix]))
+
+
+class Jacobian:
+    """The derivatives of a block's scores at θ: per output, ``[1, terms, slopes of the score]``."""
+
+    def __init__(
+        self, design: Design, loss: Loss, theta: Array, block: Block, order: int = 1
+    ) -> None:
+        self.design, self.loss, self.block = design, loss, block
+        self.weights, params = design.split(theta)
+        self.terms, self.slopes, self.bends = design.expand(block.X, params, order)
+        self.scores = combine(self.terms, self.weights)
+        self.h = loss.curvature(self.scores)
+        self.w = np.ones(len(block.y)) if block.w is None else block.w
+        #: Per output, the derivative of its score by each of the map's parameters.
+        self.turns = [
+            np.empty((len(self.w), 0))
+            if self.slopes is None
+            else (design.chain(row).T @ self.slopes.T).T
+            for row in self.weights
+        ]
+
+    def residuals(self) -> Array:
+        return self.loss.evaluate(self.scores, self.block.y, self.block.w)[2]
+
+    def own_curvature(self) -> Array:
+        """Return the weighted second derivative of the loss by each score, the others held."""
+        return self.w * (self.h * np.maximum(1 - self.h, 1e-16) if self.loss.coupled else self.h)
+
+    def rows(self, output: int, factor: Array, *extra: Matrix, dtype: Any = np.float64) -> Matrix:
+        """Return one output's derivatives, and any `extra` columns, times a `factor` per row."""
+        ones = np.ones((len(factor), 1))
+        return stack([ones, self.terms, self.turns[output], *extra], factor, dtype)
+
+    def gram(self, dtype: Any = np.float64) -> Array:
+        """Return the Gauss-Newton matrix."""
+        grams = [
+            gram(self.rows(output, np.sqrt(h * self.w), dtype=dtype))
+            for output, h in enumerate(self.h)
+        ]
+        if len(grams) == 1:
+            return grams[0]
+        matrix = np.zeros((self.design.size,) * 2)
+        for own, part in zip(self._positions(), grams, strict=True):
+            matrix[np.ix_(own, own)] += part
+        if self.loss.coupled:
+            matrix -= gram(self._mean_rows(np.sqrt(self.w), dtype))
+        return matrix
+
+    def triangle(self) -> Triangle:
+        """Return a square root of `gram` that has all its digits."""
+        triangle = Triangle(np.empty((0, self.design.size)))
+        for output, own in enumerate(self._positions()):
+            factor = np.sqrt(self.h[output] * self.w)
+            rows = np.zeros((len(factor), self.design.size))
+            rows[:, own] = dense(self.rows(output, factor))
+            if self.loss.coupled:
+                rows -= dense(self._mean_rows(factor))
+            triangle += Triangle(rows)
+        return triangle
+
+    def bending(self) -> Array:
+        """Return what the Hessian has beyond `gram`, in the columns of the map's parameters."""
+        terms, params = self.design.links
+        residuals = self.residuals()
+        n_outputs, width = self.design.shape
+        extra = np.zeros((self.design.size, self.design.size - self.design.n_weights))
+        extra[np.arange(n_outputs)[:, None] * width + 1 + terms, params] = residuals @ self.slopes
+        own = (self.weights[:, 1 + terms] * (residuals @ self.bends)).sum(axis=0)
+        np.fill_diagonal(extra[self.design.n_weights :], np.bincount(params, own, extra.shape[1]))
+        return extra
+
+    def diagonal(self) -> tuple[Array, Array]:
+        """Return the diagonal of `gram`, and the curvature-weighted sums of the terms."""
+        h = self.own_curvature()
+        squares = np.column_stack([h.sum(axis=1), square_sums(self.terms, h)])
+        turns = sum(map(square_sums, self.turns, h))
+        return np.append(squares, turns), correlate(self.terms, h)
+
+    def _positions(self) -> Iterator[Array]:
+        width, tail = self.design.shape[1], np.arange(self.design.n_weights, self.design.size)
+        return (np.append(k * width + np.arange(width), tail) for k in range(len(self.weights)))
+
+    def _mean_rows(self, factor: Array, dtype: Any = np.float64) -> Matrix:
+        """Return the derivative of the probability-weighted mean score."""
+        plain = stack([np.ones((len(factor), 1)), self.terms], factor, dtype)
+        turns = sum(
+            turn * (p * factor)[:, None] for turn, p in zip(self.turns, self.h, strict=True)
+        )
+        shares = [stack([plain], p.astype(dtype), dtype) for p in self.h]
+        return stack([*shares, turns], dtype=dtype)
+
+
+def product(design: Design, loss: Loss, theta: Array, vector: Array, block: Block) -> Array:
+    """Return the Gauss-Newton matrix times `vector`, for a block whose y holds its curvature."""
+    weights, params = design.split(theta)
+    terms, slopes, _ = design.expand(block.X, params, order=1)
+    moves, turns = design.split(vector)
+    change = combine(terms, moves)
+    if slopes is not None:
+        change += (weights[:, 1 + design.links[0]] * turns[design.links[1]]) @ slopes.T
+    h = block.y.T
+    if loss.coupled:
+        change -= (h * change).sum(axis=0)
+    change *= h if block.w is None else h * block.w
+    return design.pull_back(weights, terms, slopes, change)

@@ -1,0 +1,125 @@
+"""Squared error on fixed terms. One small matrix stands for all rows, so steps read no data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from skgd._data.matrices import square_sums, stack
+from skgd._data.moments import Moments
+from skgd._data.rows import Block, Rows
+from skgd._objective.curved import DAMPING
+from skgd._objective.design import Design
+from skgd._objective.jacobian import Triangle
+from skgd._objective.objective import Objective
+from skgd._types import Array
+from skgd.solvers._curvature import Curvature, Gram, PerOutput, Root
+from skgd.solvers._problem import Point
+
+# A Gram matrix with a reciprocal condition number above this leaves nine digits or more.
+WELL_CONDITIONED = 1e-7
+# Up to this many multiplications QR costs next to nothing, and the Gram matrix must do better.
+SMALL_WORK, SMALL_WELL_CONDITIONED = 1e6, 1e-5
+# A combination of standardised terms that is this small on the data is exactly collinear.
+COLLINEAR = 1e-12
+
+
+@dataclass(eq=False)
+class LeastSquares(Objective):
+    #: R, such that RᵀR is the weighted Gram matrix of [1, terms, targets].
+    root: Array = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        n_outputs, width = self.design.shape
+        ridge = np.sqrt(self.penalty.ridge[:width] / 2)
+        root = self.root / np.sqrt(self.weight)
+        if ridge.any():
+            root = np.vstack([root, np.diag(np.append(ridge, np.zeros(n_outputs)))])
+        self._terms = np.ascontiguousarray(root[:, :width])
+        self._doubled = 2 * self._terms
+        self._targets = root[:, width:].T.squeeze(axis=0) if n_outputs == 1 else root[:, width:].T
+
+    def evaluate(self, theta: Array) -> Point:
+        if self._targets.ndim == 1:
+            errors = self._terms.dot(theta) - self._targets
+            value, gradient = errors.dot(errors), errors.dot(self._doubled)
+        else:
+            errors = theta.reshape(self.design.shape) @ self._terms.T - self._targets
+            value, gradient = np.vdot(errors, errors), (errors @ self._doubled).ravel()
+        if self.penalty.lasso is not None:
+            value += self.penalty.lasso @ np.abs(theta)
+        return Point(theta, float(value), gradient)
+
+    def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
+        return self._curvature
+
+    @cached_property
+    def _curvature(self) -> Curvature:
+        n_outputs, width = self.design.shape
+        matrix = 2 * (self._terms.T @ self._terms)
+        single: Curvature
+        if not self.smooth:
+            single = Gram(matrix + np.diag(DAMPING * matrix.diagonal()))
+        elif (single := Gram(matrix)).conditioning(~self.frozen[:width]) < 1e-3 * WELL_CONDITIONED:
+            single = Root(
+                np.sqrt(2) * self._terms, np.arange(width) == 0, np.append(0, self.precision)
+            )
+        return single if n_outputs == 1 else PerOutput(single, n_outputs)
+
+
+def summarise(rows: Rows, design: Design, moments: Moments) -> Array:
+    """Return `LeastSquares.root`: from the moments if they have digits enough, else by QR."""
+    n_terms = len(design.shift)
+    shift = np.append(design.shift, design.origin)
+    scale = np.sqrt(moments.variance * moments.weight)
+    varies = scale > 2e-16 * np.abs(moments.mean) * np.sqrt(moments.weight)
+    n_varying = np.count_nonzero(varies[:n_terms])
+    scale = scale[varies]
+    correlation = moments.scatter[varies][:, varies] / scale / scale[:, None]
+    inner, outer = correlation[:n_varying, :n_varying], correlation[:n_varying, n_varying:]
+
+    small = rows.n_rows * n_terms**2 < SMALL_WORK
+    least = SMALL_WELL_CONDITIONED if small else WELL_CONDITIONED
+    factor, failed = lapack.dpotrf(inner)
+    if n_varying == 0:
+        explained = outer
+    elif not failed and lapack.dpocon(factor, np.abs(inner).sum(axis=0).max())[0] > least:
+        explained = lapack.dtrtrs(factor, outer, trans=1)[0] if outer.size else outer
+    else:
+        values, axes = np.linalg.eigh(inner)
+        firm = values > least * values[-1]
+        weak = np.zeros((n_terms, np.count_nonzero(~firm)))
+        weak[varies[:n_terms]] = axes[:, ~firm] / scale[:n_varying, None]
+        means = ((moments.anchor - shift) + moments.offset)[:n_terms]
+        width = design.width(rows.sparse) + weak.shape[1]
+        if (
+            rows.sum(partial(_squares, design, weak, means @ weak), width).max(initial=0)
+            > COLLINEAR**2
+        ):
+            return rows.sum(partial(_triangle, design), design.width(rows.sparse)).matrix
+        factor = (axes[:, firm] * np.sqrt(values[firm])).T
+        explained = (axes[:, firm] / np.sqrt(values[firm])).T @ outer
+
+    # Only the size of what the terms leave of each target matters.
+    unexplained = np.sqrt(np.maximum(1 - (explained**2).sum(axis=0), 0))
+    root = np.zeros((len(factor) + 2, 1 + len(shift)))
+    root[0] = np.sqrt(moments.weight) * np.append(1, (moments.anchor - shift) + moments.offset)
+    centred = np.zeros((len(factor) + 1, len(scale)))
+    centred[:-1, :n_varying], centred[:-1, n_varying:] = factor, explained
+    centred[-1, n_varying:] = unexplained
+    root[1:, 1:][:, varies] = centred * scale
+    return root
+
+
+def _squares(design: Design, directions: Array, means: Array, block: Block) -> Array:
+    return square_sums(design.expand(block.X, np.empty(0)).terms @ directions - means, block.w)
+
+
+def _triangle(design: Design, block: Block) -> Triangle:
+    terms = design.expand(block.X, np.empty(0)).terms
+    parts = [np.ones((len(block.y), 1)), terms, block.y - design.origin]
+    return Triangle(stack(parts, None if block.w is None else np.sqrt(block.w)))
