@@ -1,0 +1,98 @@
+"""Grow a model until the data supports nothing more, then drop what has become needless."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from skgd._data.moments import row_count
+from skgd._objective.assemble import Task
+from skgd._search.drift import mark_drift
+from skgd._search.frequencies import grow_cycles, place_single, prune_cycles
+from skgd._search.model import Model
+from skgd._search.products import grow_products, prune_products
+from skgd._types import Array
+from skgd.features import Cycles, FeatureMap, Joined, Quadratic
+from skgd.features.waves import SingleWave
+
+# Where the data shows no wave, a sine and a cosine start this slow, in cycles per span.
+SLOW_START = {"sin": 1.0, "cos": 1.0}
+
+
+def is_open(part: FeatureMap) -> bool:
+    """Whether a part leaves its terms, or their columns, for the search to choose."""
+    if isinstance(part, Cycles):
+        return part.n_cycles != len(part.params_)
+    return isinstance(part, Quadratic) and part.select
+
+
+def search(task: Task, feature_map: FeatureMap) -> tuple[FeatureMap, Array | None]:
+    """Return the completed map, and weights to start from if there was anything to search."""
+    parts = feature_map._leaves()
+    if not any(map(is_open, parts)) and not np.isnan(feature_map.params_).any():
+        return feature_map, None
+    # At frequency zero a wave is constant, and takes no part in the fit.
+    parts = [part._with_params(np.nan_to_num(part.params_)) for part in parts]
+    model = Model.first(_lightly_penalised(task, feature_map.n_terms_), parts)
+
+    products = [i for i, part in enumerate(parts) if isinstance(part, Quadratic) and part.select]
+    cycles = [i for i, part in enumerate(parts) if isinstance(part, Cycles)]
+    finders: list[Callable[[Model], Model]] = [
+        *(partial(grow_products, position=i) for i in products),
+        place_single,
+        *(partial(_grow_waves, position=i) for i in cycles),
+    ]
+    idle = turn = 0
+    while idle < len(finders):  # each find lowers the noise, which may uncover another
+        grown = finders[turn % len(finders)](model)
+        idle = idle + 1 if grown is model else 0
+        turn += grown is model
+        model = grown
+    for position in cycles:
+        model = prune_cycles(model, position)
+    for position in products:
+        model = prune_products(model, position)
+
+    parts = [
+        mark_drift(model, i) if i in cycles else _slow_where_unplaced(part)
+        for i, part in enumerate(model.feature_map.parts)
+    ]
+    return Joined(parts) if isinstance(feature_map, Joined) else parts[0], model.weights
+
+
+def _lightly_penalised(task: Task, n_terms: int) -> Task:
+    """A strong penalty leaves signal in the residuals; none leaves some fits without an optimum."""
+    moments = task.survey.moments
+    few_rows = row_count(moments.weight, moments.square_weight) < 2 * n_terms
+    l2 = (
+        "auto"
+        if task.totals is not None or few_rows or (task.rows.sparse and n_terms > 1000)
+        else 0.0
+    )
+    settings = replace(task.settings, l2=l2, l1=0.0, standardize=True)
+    return replace(task, settings=settings, needs_rows=False)
+
+
+def _repeat(finder: Callable[[Model], Model], model: Model) -> Model:
+    while (grown := finder(model)) is not model:
+        model = grown
+    return model
+
+
+def _grow_waves(model: Model, position: int) -> Model:
+    """Search all columns once, and then only those that have waves, for as long as they give more."""
+    grown = grow_cycles(model, position)
+    part = grown.feature_map.parts[position]
+    assert isinstance(part, Cycles)
+    if grown is model or part.n_cycles != "auto":
+        return grown
+    columns = np.unique(part._learned_columns).tolist()
+    return _repeat(partial(grow_cycles, position=position, columns=columns), grown)
+
+
+def _slow_where_unplaced(part: FeatureMap) -> FeatureMap:
+    if not isinstance(part, SingleWave):
+        return part
+    slow = SLOW_START[part.function] * 2 * np.pi / part.span_
+    return part._with_params(np.where(part.params_ == 0, slow, part.params_))

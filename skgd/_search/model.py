@@ -1,0 +1,107 @@
+"""The model that the search grows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skgd._objective.assemble import Task, on_sample
+from skgd._objective.curved import DenseObjective
+from skgd._objective.objective import Objective
+from skgd._types import Array
+from skgd.features import FeatureMap, Joined
+from skgd.solvers._descend import Descent, Stopping, descend
+from skgd.solvers._preconditioned import Preconditioned
+from skgd.solvers._problem import Point
+from skgd.solvers._stepper import Pace
+
+# A rough fit ends with the first step that removes less than this share of the loss.
+ROUGH_GAIN, ROUGH_STEPS = 3e-3, 30
+# A loss below this share of the baseline is rounding error.
+EXACT = 1e-15
+# A start from a sample reads this many rows per term, if that is at most a fifth of them.
+START_ROWS_PER_TERM, START_SHARE = 150, 5
+
+
+def rough_fit(objective: Objective, start: Point) -> Point:
+    def levelled(descent: Descent) -> bool:
+        return descent.previous.value - descent.point.value <= ROUGH_GAIN * descent.point.value
+
+    stepper = Preconditioned(objective, Pace())
+    return descend(stepper, start, Stopping(ROUGH_STEPS, 1e-9), watch=levelled).point
+
+
+def head_start(task: Task, objective: Objective) -> Point:
+    """Return the best model that ignores X or, for a large fit, a rough fit to a sample."""
+    theta = task.plain_start(objective)
+    size = START_ROWS_PER_TERM * objective.design.shape[1]
+    costly = isinstance(objective, DenseObjective) and objective.curvature_costs[1] > 0
+    if task.totals is None or not costly or size * START_SHARE > objective.n_rows or objective.past:
+        return objective.evaluate(theta)
+    shares = task.totals / task.totals.sum()
+    if shares.min() * size >= 10 * objective.design.shape[1]:  # else the sample overfits a class
+        small = on_sample(objective, size)
+        point = objective.evaluate(rough_fit(small, small.evaluate(theta)).theta)
+        if point.value < -shares @ np.log(shares):
+            return point
+    return objective.evaluate(theta)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A rough fit of some feature map."""
+
+    task: Task
+    objective: Objective
+    point: Point
+
+    @classmethod
+    def first(cls, task: Task, parts: list[FeatureMap]) -> Model:
+        objective = task.objective(Joined(parts))
+        return cls(task, objective, rough_fit(objective, head_start(task, objective)))
+
+    @cached_property
+    def feature_map(self) -> Joined:
+        design = self.objective.design
+        assert isinstance(design.feature_map, Joined)
+        return design.feature_map._with_params(design.split(self.point.theta)[1].copy())
+
+    @property
+    def weights(self) -> Array:
+        return self.objective.design.split(self.point.theta)[0]
+
+    def span(self, position: int) -> Array:
+        """Return where the coefficients of one part stand in a row of `weights`."""
+        terms = list(self.feature_map._layout())[position][1]
+        return 1 + np.arange(terms.start, terms.stop)
+
+    def changed(self, position: int, part: FeatureMap, others: Array, coef: Array) -> Model:
+        """Replace one part and refit, starting from its `coef` and the weights of the `others`."""
+        parts = list(self.feature_map.parts)
+        start = 1 + sum(before.n_terms_ for before in parts[:position])
+        stop = start + parts[position].n_terms_
+        parts[position] = part
+        objective = self.task.objective(Joined(parts))
+        weights = np.hstack([others[:, :start], coef, others[:, stop:]])
+        theta = np.append(weights, objective.design.feature_map.params_)
+        theta[objective.frozen] = 0
+        point = objective.evaluate(theta)
+        if not point.value < self.point.value:  # a guess can overshoot
+            plain = objective.evaluate(self.task.plain_start(objective))
+            point = point if point.value < plain.value else plain
+        return Model(self.task, objective, rough_fit(objective, point))
+
+    @property
+    def exact(self) -> bool:
+        """Whether what is left is rounding error."""
+        return self.point.value < EXACT * self.objective.baseline
+
+    @property
+    def least_dispersion(self) -> Array:
+        """A floor under any estimate of the noise, so that rounding error is never a signal."""
+        objective = self.objective
+        if objective.loss.classifies:  # labels are noisy, however well they are separated
+            return objective.unit * objective.weight / objective.count / 2
+        return EXACT * objective.unit**2 * objective.weight

@@ -1,0 +1,132 @@
+"""Periodograms of a model's residuals: bin them along a column, which is a sum, and take an FFT."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import fft
+
+from skgd._data.axis import SLOWEST, Axis
+from skgd._data.rows import Block, MemoryRows
+from skgd._data.threads import spread
+from skgd._losses import Loss
+from skgd._objective.design import Design
+from skgd._objective.jacobian import Jacobian
+from skgd._search.model import Model
+from skgd._types import Array
+
+# Frequencies per cycle per span. A parabola through this many finds a peak's height to 1%.
+OVERSAMPLING = 4
+# Bins held at once, over all columns and outputs.
+MAX_BINS = 2**21
+# So many of the highest values may be signal, and are left out of a noise level.
+SIGNALS = 10
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """One column's periodogram. Frequencies are in cycles per span."""
+
+    column: int
+    axis: Axis
+    step: float
+    #: Σ residual·exp(−2πi·f·(x − low)/span) per output and frequency, over the root of `level`.
+    values: Array
+    #: The mean square of that sum where there is no signal, and how many values that rests on.
+    level: Array
+    n_level: float
+    #: The squared size of `values`, averaged over the outputs.
+    power: Array
+    #: Each output's total curvature.
+    mass: Array
+
+    @classmethod
+    def of(cls, column: int, axis: Axis, sums: Array, mass: Array) -> Spectrum:
+        length = fft.next_fast_len(OVERSAMPLING * axis.n_bins, real=True)
+        step = axis.n_bins / length
+        size = np.abs(sums).max(axis=1, keepdims=True) + 1e-300
+        values = fft.rfft((sums / size).astype(np.float32), length)[:, : int(axis.top / step) + 2]
+        power = values.real**2 + values.imag**2
+        level, n_level = noise_level(power[:, OVERSAMPLING::OVERSAMPLING], SIGNALS)
+        level = np.maximum(level, 1e-20)[:, None]
+        values /= np.sqrt(level)
+        power = (power / level).mean(axis=0)
+        return cls(column, axis, step, values, (level * size**2)[:, 0], n_level, power, mass)
+
+    def peaks(self, least: float, most: int) -> tuple[Array, Array]:
+        """Return the frequencies and powers of the `most` highest peaks above `least`."""
+        power = self.power
+        tops = 1 + np.flatnonzero(power[1:-1] > least)
+        tops = tops[(power[tops] > power[tops - 1]) & (power[tops] >= power[tops + 1])]
+        left, middle, right = (np.sqrt(power[tops + i], dtype=np.float64) for i in (-1, 0, 1))
+        offset = np.nan_to_num((left - right) / (2 * (left - 2 * middle + right)))
+        height = (middle - (left - right) * offset / 4) ** 2
+        frequency = (tops + offset) * self.step
+        if power[-1] > max(power[-2], least):  # on a grid the spectrum mirrors at its end
+            frequency, height = np.append(frequency, self.axis.top), np.append(height, power[-1])
+        # Of aliases that are equally high, the slowest is the one to take.
+        order = np.argsort(-height / (1 + frequency) ** 0.02, kind="stable")[:most]
+        return np.clip(frequency[order], SLOWEST, self.axis.top), height[order]
+
+    def trials(self, frequency: Array) -> Array:
+        """Return how many tries a wave counts as. Slow ones count less: each octave is as likely."""
+        return 2 * np.maximum(frequency, 1) * np.log(np.e * max(self.axis.top, 1))
+
+
+def noise_level(powers: Array, signals: int) -> tuple[Array, float]:
+    """Estimate the mean of exponential `powers` that have up to `signals` outliers among them.
+
+    The outliers count as no more than the highest of the rest. Also return the number of the rest.
+    """
+    n = powers.shape[-1]
+    kept = max(n - min(signals, n // 3), 1)
+    ordered = np.partition(powers, kept - 1, axis=-1)
+    total = ordered[..., :kept].sum(axis=-1, dtype=np.float64) + (n - kept) * ordered[..., kept - 1]
+    return total / kept, kept
+
+
+def widened(needed: Array, n_level: float | Array) -> Array:
+    """Raise a threshold to allow for a noise level that rests on only `n_level` values."""
+    return n_level * np.expm1(needed / n_level)
+
+
+def spectra(model: Model, columns: list[int]) -> Iterator[Spectrum]:
+    objective, survey = model.objective, model.task.survey
+    design = objective.design
+    groups: list[list[tuple[int, Axis]]] = []
+    room = 0
+    for column in columns:
+        axis = survey.axis(column)
+        if room <= 0:
+            groups.append([])
+            room = MAX_BINS
+        groups[-1].append((column, axis))
+        room -= axis.n_bins * design.shape[0]
+    for group in groups:
+        mass, *sums = objective.rows.reduce(
+            partial(_bin, design, objective.loss, model.point.theta, group)
+        )
+        items = [(*key, own, mass) for key, own in zip(group, sums, strict=True)]
+        yield from spread(lambda item: Spectrum.of(*item), items, list)
+
+
+def _derivatives(design: Design, loss: Loss, theta: Array, block: Block) -> Array:
+    jacobian = Jacobian(design, loss, theta, block, order=0)
+    return np.concatenate([jacobian.residuals(), jacobian.own_curvature()]).T
+
+
+def _bin(
+    design: Design, loss: Loss, theta: Array, axes: list[tuple[int, Axis]], part: MemoryRows
+) -> tuple[Array, ...]:
+    """Return the total curvature, and then the binned residuals along each axis."""
+    both = part.map(partial(_derivatives, design, loss, theta), design.width(part.sparse))
+    own, curvatures = np.split(both.T, 2)
+
+    def sums(column: int, axis: Axis) -> Array:
+        bins = axis.bins(part.column(column))
+        return np.array([np.bincount(bins, row, axis.n_bins + 1) for row in own])
+
+    return curvatures.sum(axis=1), *(sums(*key) for key in axes)
