@@ -1,0 +1,1 @@
+"""A fit's results, in the user's units and words."""

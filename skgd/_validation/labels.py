@@ -1,0 +1,111 @@
+"""Find the classes, number the labels and apply the class weights."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from skgd._data.rows import MemoryRows, Rows
+from skgd._types import Array
+
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The distinct labels in order, the weight of each, and the sum of squared weights."""
+
+    labels: Array
+    totals: Array
+    square_weight: float
+
+    @classmethod
+    def of(cls, part: MemoryRows) -> Tally:
+        labels = distinct(part.y)
+        codes = _codes(part.y, labels)
+        if part.w is not None:
+            return cls(labels, np.bincount(codes, part.w), part.w @ part.w)
+        second = np.count_nonzero(codes)
+        counts = [part.n_rows - second, second] if len(labels) == 2 else np.bincount(codes)
+        return cls(labels, np.array(counts, dtype=np.float64), part.n_rows)
+
+    def __add__(self, other: Tally) -> Tally:
+        labels = distinct(np.concatenate([self.labels, other.labels]))
+        totals = self.among(labels) + other.among(labels)
+        return Tally(labels, totals, self.square_weight + other.square_weight)
+
+    def among(self, classes: Array) -> Array:
+        """Return the weight of each of `classes`, which must include the labels."""
+        if unknown := set(self.labels.tolist()) - set(classes.tolist()):
+            raise ValueError(
+                f"y has the label {min(unknown)!r}, which is not among the classes "
+                f"{classes.tolist()[:20]}."
+            )
+        return np.bincount(np.searchsorted(classes, self.labels), self.totals, len(classes))
+
+
+def distinct(y: Array) -> Array:
+    """Return the sorted labels, or refuse a y that cannot be class labels."""
+    if y.dtype == object:
+        labels = _distinct_objects(y)
+    elif y.dtype.kind in "fiub" and (((low := y.min()) == y) | ((high := y.max()) == y)).all():
+        labels = np.unique([low, high])
+    else:
+        labels = np.unique(y)
+    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+        raise ValueError(
+            "Unknown label type: continuous. y has values that are not whole numbers, and a "
+            "classifier needs classes. To predict a number, use GDLinearRegressor."
+        )
+    if len(labels) > MAX_CLASSES:
+        raise ValueError(f"y has {len(labels):,} classes, and the limit is {MAX_CLASSES:,}.")
+    return labels
+
+
+def _distinct_objects(y: Array) -> Array:
+    labels = list(Counter(y))
+    if all(isinstance(label, Real | np.bool_) for label in labels):
+        numbers = np.array(labels)
+        if not np.isnan(numbers).any():
+            return np.sort(numbers)
+    elif len(set(map(type, labels)) - {np.str_}) <= 1 and labels[0] is not None:
+        return np.sort(np.array(labels, dtype=object))
+    raise ValueError(
+        "Unknown label type: y contains a missing value (NaN or None) or mixes types, as in "
+        f"{labels[:10]}. Drop those rows, or convert the labels to one type."
+    )
+
+
+def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array | None:
+    if class_weight is None:
+        return None
+    if class_weight == "balanced":
+        return totals.sum() / (len(classes) * totals)
+    names = classes.tolist()
+    # Keys beyond the classes are fine while every class has one: a fold may lack a class.
+    if (unknown := set(class_weight) - set(names)) and set(names) - set(class_weight):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {names[:20]}.")
+    return np.array([class_weight.get(name, 1.0) for name in names], dtype=np.float64)
+
+
+def encode(rows: Rows, classes: Array, factors: Array | None) -> Rows:
+    """Return the rows with each label's position in `classes`, and weights times `factors`."""
+    return rows.relabel(partial(_encode, classes, factors))
+
+
+def _encode(classes: Array, factors: Array | None, part: MemoryRows) -> MemoryRows:
+    codes = _codes(part.y, classes)
+    if factors is None:
+        return part.labelled(codes, part.w)
+    return part.labelled(codes, factors[codes] if part.w is None else factors[codes] * part.w)
+
+
+def _codes(y: Array, classes: Array) -> Array:
+    if len(classes) == 2:
+        return (y == classes[1]).view(np.int8)
+    return np.searchsorted(classes, y).astype(np.int16)
