@@ -26,6 +26,10 @@ ROW_OVERHEAD = 4
 # Blocks go to threads in this many runs. The number is fixed, so the order of a sum is too.
 RUNS = 8
 
+# glibc hands freed memory back to the system, and then faults it in again for the next block,
+# until it has seen one large array freed. That costs more than the arithmetic, so free one now.
+np.empty(30 * 2**20, dtype=np.uint8)
+
 
 class Block(NamedTuple):
     """Consecutive rows in float64. `w` is positive, or None if all rows count once."""

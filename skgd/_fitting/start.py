@@ -66,7 +66,7 @@ def _without_search(task: Task, feature_map: FeatureMap, params: Any) -> Feature
     for part in feature_map._leaves():
         if isinstance(part, Cycles) and part.n_cycles != "auto" and len(part.columns_) == 1:
             columns = np.repeat(part.columns_, int(part.n_cycles))
-            vars(part).update(vars(part._with_learned(columns, columns * np.nan, task.survey)))
+            vars(part).update(vars(part._with_more(columns, columns * np.nan, task.survey)))
     if any(isinstance(part, Cycles) and is_open(part) for part in feature_map._leaves()):
         raise ValueError(
             "map_params_init cannot say which column each cycle is on. Give each Cycles one "

@@ -8,10 +8,10 @@ import numpy as np
 
 from skgd._data.moments import row_count
 from skgd._objective.assemble import Task
-from skgd._search.drift import mark_drift
-from skgd._search.frequencies import grow_cycles, place_single, prune_cycles
+from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.model import Model
 from skgd._search.products import grow_products, prune_products
+from skgd._search.singles import place_single
 from skgd._types import Array
 from skgd.features import Cycles, FeatureMap, Joined, Quadratic
 from skgd.features.waves import SingleWave
@@ -49,15 +49,12 @@ def search(task: Task, feature_map: FeatureMap) -> tuple[FeatureMap, Array | Non
         idle = idle + 1 if grown is model else 0
         turn += grown is model
         model = grown
-    for position in cycles:
-        model = prune_cycles(model, position)
     for position in products:
         model = prune_products(model, position)
+    for position in cycles:
+        model = prune_cycles(model, position)
 
-    parts = [
-        mark_drift(model, i) if i in cycles else _slow_where_unplaced(part)
-        for i, part in enumerate(model.feature_map.parts)
-    ]
+    parts = list(map(_slow_where_unplaced, model.feature_map.parts))
     return Joined(parts) if isinstance(feature_map, Joined) else parts[0], model.weights
 
 
@@ -87,7 +84,7 @@ def _grow_waves(model: Model, position: int) -> Model:
     assert isinstance(part, Cycles)
     if grown is model or part.n_cycles != "auto":
         return grown
-    columns = np.unique(part._learned_columns).tolist()
+    columns = np.unique(part.wave_columns_[part._found]).tolist()
     return _repeat(partial(grow_cycles, position=position, columns=columns), grown)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,8 @@ class Model:
     task: Task
     objective: Objective
     point: Point
+    #: Sums over the rows that were made for this fit, and may be asked for again.
+    known: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def first(cls, task: Task, parts: list[FeatureMap]) -> Model:
@@ -77,7 +80,9 @@ class Model:
         terms = list(self.feature_map._layout())[position][1]
         return 1 + np.arange(terms.start, terms.stop)
 
-    def changed(self, position: int, part: FeatureMap, others: Array, coef: Array) -> Model:
+    def changed(
+        self, position: int, part: FeatureMap, others: Array, coef: Array, refit: bool = True
+    ) -> Model:
         """Replace one part and refit, starting from its `coef` and the weights of the `others`."""
         parts = list(self.feature_map.parts)
         start = 1 + sum(before.n_terms_ for before in parts[:position])
@@ -88,6 +93,8 @@ class Model:
         theta = np.append(weights, objective.design.feature_map.params_)
         theta[objective.frozen] = 0
         point = objective.evaluate(theta)
+        if not refit:
+            return Model(self.task, objective, point)
         if not point.value < self.point.value:  # a guess can overshoot
             plain = objective.evaluate(self.task.plain_start(objective))
             point = point if point.value < plain.value else plain

@@ -66,11 +66,11 @@ def prune_products(model: Model, position: int) -> Model:
     n_pairs, n_linear, span = part.pairs_.shape[1], len(part.columns_), model.span(position)
     if n_pairs == 0:
         return model
-    trial = Trial(model, None)
+    trial = Trial.of(model)
     level = min(2 * FALSE_SHARE * n_pairs / _n_possible(part), FALSE_SHARE)
     needed = np.full(n_pairs, threshold(level, trial.freedom))
     dispersion = np.maximum(trial.dispersion, model.least_dispersion)
-    kept = trial.prune(span[n_linear:, None], np.tile(dispersion[:, None], n_pairs), needed)
+    kept = trial.prune(span[n_linear:, None], np.tile(dispersion[:, None], n_pairs), needed) > 0
     if kept.all():
         return model
     coef = model.weights[:, np.append(span[:n_linear], span[n_linear:][kept])]

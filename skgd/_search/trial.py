@@ -43,7 +43,9 @@ class Trial:
     ) -> None:
         objective = model.objective
         design = objective.design
-        self.model, self.size = model, size
+        self.weights, self.size, self.coupled = model.weights, size, objective.loss.coupled
+        self.least_dispersion = model.least_dispersion
+        model.known["trial"] = self
         self.alone = design.shape[1] > MAX_TERMS
         sums = partial(_sums, design, objective.loss, model.point.theta, candidates, self.alone)
         extra = candidates._width(objective.rows.sparse) if candidates else 0
@@ -70,6 +72,11 @@ class Trial:
         self.matrix *= self.scale[:, :, None] * self.scale[:, None, :]
         self.matrix[:, index, index] = 1 + np.where(index < self.n_in, DAMPING, stiffness + DAMPING)
         self.gradient *= self.scale
+
+    @classmethod
+    def of(cls, model: Model) -> Trial:
+        """Return a trial of the model's own terms; any earlier one holds them too."""
+        return model.known.get("trial") or cls(model, None)
 
     def choose(
         self,
@@ -112,32 +119,34 @@ class Trial:
         used = np.append(np.arange(self.n_weights), new)
         matrix = self.matrix[:, used][:, :, used]
         move = -np.linalg.solve(matrix, self.gradient[:, used, None])[..., 0] * self.scale[:, used]
-        if self.model.objective.loss.coupled:
+        if self.coupled:
             move = (move - move.mean(axis=0)) * self.freedom / len(move)
-        weights = self.model.weights.copy()
+        weights = self.weights.copy()
         weights[:, : self.n_weights] += move[:, : self.n_weights]
         return weights, move[:, self.n_weights :]
 
     def prune(self, groups: Array, dispersion: Array, needed: Array) -> Array:
-        """Mark the `groups` of the model's weights that keep enough evidence, dropping the weakest
-        first."""
-        kept = np.ones(len(groups), dtype=bool)
+        """Drop `groups` of the model's weights, the weakest first, until all have the evidence
+        that is `needed`. Return each group's evidence, which is zero if it was dropped."""
+        kept, remaining = np.ones(len(groups), dtype=bool), np.zeros(len(groups))
         if self.alone:
-            return kept
-        covariance = np.linalg.inv(self.matrix)
-        weights = np.zeros_like(self.gradient)
-        weights[:, : self.n_weights] = self.model.weights
-        weights = np.where(self.scale > 0, weights / self.scale, 0)[..., None]
-        weights -= covariance @ self.gradient[..., None]
+            return remaining + np.inf
+        n, scale = self.n_in, self.scale[:, : self.n_in]
+        covariance = np.linalg.inv(self.matrix[:, :n, :n])
+        weights = np.zeros_like(scale)
+        weights[:, : self.n_weights] = self.weights
+        weights = np.where(scale > 0, weights / scale, 0)[..., None]
+        weights -= covariance @ self.gradient[:, :n, None]
         while kept.any():
             alive = np.flatnonzero(kept)
             evidence = self._evidence(covariance, weights, groups[alive], dispersion[:, alive])
             weakest = np.argmin(evidence / needed[alive])
             if evidence[weakest] >= needed[alive[weakest]]:
+                remaining[alive] = evidence
                 break
             kept[alive[weakest]] = False
             covariance, weights = _eliminate(covariance, weights, groups[alive[weakest]])
-        return kept
+        return remaining
 
     def _evidence(self, matrix: Array, vector: Array, groups: Array, dispersion: Array) -> Array:
         """Return half of each group's χ² statistic."""

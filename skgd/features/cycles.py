@@ -17,6 +17,8 @@ from skgd.features.waves import Waves
 # Waves closer than this, in cycles per span, cannot be told apart and grow to cancel each other.
 SEPARATION = 1.0
 MAX_CYCLES = 500
+# Drift does not repeat. Below this many cycles per span it is the series' level, which persists.
+SLOW_DRIFT = 4
 
 
 class Cycles(Waves):
@@ -48,64 +50,98 @@ class Cycles(Waves):
             )
         periods = list(map(_in_days, self.periods if np.iterable(self.periods) else [self.periods]))
         self._choose_columns(survey)
-        self.fixed_ = np.tile(2 * np.pi / np.array(periods), len(self.columns_))
-        self._settle(np.repeat(self.columns_, len(periods)), np.empty(0), survey)
+        given = np.tile(2 * np.pi / np.array(periods), len(self.columns_))
+        #: The first so many waves have given periods; the search adds the others.
+        self.n_given_ = len(given)
+        self._settle(np.repeat(self.columns_, len(periods)), given, survey)
 
-    def _settle(self, columns: Array, learned: Array, survey: Survey) -> None:
+    def _settle(self, columns: Array, frequencies: Array, survey: Survey) -> Self:
         self._place(columns, survey)
         self.origin_ = self.middle_
-        self.params_ = learned
+        self.frequencies_ = frequencies
         self.n_terms_ = 2 * len(columns)
+        self.learned_ = np.arange(len(columns)) >= self.n_given_
         self.drift_ = np.zeros(len(columns), dtype=bool)
-
-    def _with_learned(self, columns: Array, frequencies: Array, survey: Survey) -> Self:
-        """Return the map with its fixed cycles and the given learned ones."""
-        changed = copy(self)
-        changed._settle(
-            np.append(self.wave_columns_[: len(self.fixed_)], columns), frequencies, survey
-        )
-        return changed
+        return self
 
     @property
-    def _learned_columns(self) -> Array:
-        return self.wave_columns_[len(self.fixed_) :]
+    def params_(self) -> Array:  # type: ignore[override]
+        return self.frequencies_[self.learned_]
 
     @property
-    def _frequencies(self) -> Array:
-        return np.append(self.fixed_, self.params_)
+    def _found(self) -> slice:
+        return slice(self.n_given_, None)
+
+    @property
+    def _held(self) -> Array:
+        """Mark the slow drift, which stays at its last level beyond the training range."""
+        return self.drift_ & (self.frequencies_ * self.span_ < 2 * np.pi * SLOW_DRIFT)
+
+    @property
+    def _lasts(self) -> Array:
+        """Return how far from the middle each wave goes on. Fast drift ends a quarter turn out."""
+        fading = self.drift_ & ~self._held
+        return np.where(fading, self.span_ / 2 + np.pi / 2 / self.frequencies_, np.inf)
+
+    def _with_params(self, params: Array) -> Self:
+        moved = copy(self)
+        moved.frequencies_ = self._all_frequencies(params)
+        return moved
+
+    def _with_more(self, columns: Array, frequencies: Array, survey: Survey) -> Self:
+        """Return the map with more learned cycles."""
+        columns = np.append(self.wave_columns_, columns)
+        grown = copy(self)._settle(columns, np.append(self.frequencies_, frequencies), survey)
+        grown.learned_[: len(self.learned_)] = self.learned_
+        return grown
+
+    def _with_only(self, kept: Array, survey: Survey) -> Self:
+        pruned = copy(self)._settle(self.wave_columns_[kept], self.frequencies_[kept], survey)
+        pruned.learned_, pruned.drift_ = self.learned_[kept], self.drift_[kept]
+        return pruned
+
+    def _all_frequencies(self, params: Array) -> Array:
+        frequencies = np.tile(self.frequencies_, (*params.shape[:-1], 1))
+        frequencies[..., self.learned_] = params
+        return frequencies
 
     def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
-        n_rows, n_fixed = X.shape[0], len(self.fixed_)
-        waves, lever = self._waves(X, np.append(self.fixed_, params))
+        n_rows = X.shape[0]
+        centred, half = self._centred(X), self.span_[:, None] / 2
+        beyond = self.drift_.any() and (np.abs(centred).max(axis=1, keepdims=True) > half).any()
+        if beyond:
+            centred = np.where(self._held[:, None], np.clip(centred, -half, half), centred)
+        waves, lever = self._waves(centred, self._all_frequencies(params))
+        if beyond:
+            waves *= (np.abs(centred) <= self._lasts[:, None])[:, None]
         terms = waves.reshape(-1, n_rows).T
         if order == 0 or len(params) == 0:
             return Expansion(terms)
-        waves, lever = waves[n_fixed:], lever[-len(params) :, None]
-        slopes = waves[:, ::-1] * np.concatenate([lever, -lever], axis=1)
-        bends = (waves * -(lever**2)).reshape(-1, n_rows).T if order > 1 else None
+        waves, lever = waves[self.learned_], lever if len(lever) == 1 else lever[self.learned_]
+        slopes = waves[:, ::-1] * np.stack([lever, -lever], axis=1)
+        if order > 1:
+            waves *= -(lever[:, None] ** 2)
+        bends = waves.reshape(-1, n_rows).T if order > 1 else None
         return Expansion(terms, slopes.reshape(-1, n_rows).T, bends)
 
     def _links(self) -> tuple[Array, Array]:
-        links = np.arange(2 * len(self.params_))
-        return links + 2 * len(self.fixed_), links // 2
+        terms = np.flatnonzero(np.repeat(self.learned_, 2))
+        return terms, np.arange(len(terms)) // 2
 
     def _limits(self) -> Limits:
         """Give each learned frequency a cell of its own, which keeps it from its neighbours."""
         lower, upper, reach = super()._limits()
-        n_fixed = len(self.fixed_)
-        gaps = self._frequencies - self.params_[:, None]
+        start = self.params_
+        gaps = self.frequencies_ - start[:, None]
         spare = np.maximum(np.abs(gaps) - 2 * np.pi * SEPARATION / self.span_, 0)
-        spare[:, n_fixed:] /= 2  # a learned neighbour may come the other half of the way
-        spare[self.wave_columns_ != self._learned_columns[:, None]] = np.inf
+        spare[:, self.learned_] /= 2  # a learned neighbour may come the other half of the way
+        spare[self.wave_columns_ != self.wave_columns_[self.learned_, None]] = np.inf
         below = spare.min(axis=1, where=gaps < 0, initial=np.inf)
         above = spare.min(axis=1, where=gaps > 0, initial=np.inf)
-        return Limits(
-            np.maximum(lower, self.params_ - below), np.minimum(upper, self.params_ + above), reach
-        )
+        return Limits(np.maximum(lower, start - below), np.minimum(upper, start + above), reach)
 
     def _rotate(self, coef: Array, params: Array, direction: int) -> None:
-        fixed = np.broadcast_to(self.fixed_, (*params.shape[:-1], len(self.fixed_)))
-        angles = np.concatenate([fixed, params], axis=-1) * self.origin_
+        angles = self._all_frequencies(params) * self.origin_
         turned = phasors(coef) * np.exp(-1j * direction * angles)[..., None, :]
         coef[..., ::2], coef[..., 1::2] = turned.real, turned.imag
 
@@ -117,24 +153,34 @@ class Cycles(Waves):
     def _uses(self) -> tuple[Array, Array]:
         return np.arange(self.n_terms_), np.repeat(self.wave_columns_, 2)
 
-    def _arguments(self, columns: list[str], digits: int) -> list[str]:
-        frequencies = self._frequencies
-        waves = zip(self.wave_columns_, frequencies, self._angles(frequencies), strict=True)
-        return [
-            f"2*pi*{quoted(columns[j])}/{number(2 * np.pi / w, digits, angle / 10)}"
-            for j, w, angle in waves
-        ]
+    def _angle(self, wave: int, text: str, digits: int) -> str:
+        period, angle = 2 * np.pi / self.frequencies_[wave], self._angles()[wave]
+        return f"2*pi*{text}/{number(period, digits, angle / 10)}"
 
     def _names(self, columns: list[str]) -> list[str]:
-        return [f"{f}({text})" for text in self._arguments(columns, 4) for f in ("sin", "cos")]
+        angles = (self._angle(j, quoted(columns[c]), 4) for j, c in enumerate(self.wave_columns_))
+        return [f"{function}({angle})" for angle in angles for function in ("sin", "cos")]
 
     def _write(self, coef: Array, columns: list[str], digits: int) -> list[Written]:
-        raw = phasors(self._rebase(coef[None], self.params_, 1))[0]
-        waves = zip(raw, self._arguments(columns, digits), self.drift_, strict=True)
-        return [
-            Written(abs(z), f"sin({plus(text, number(np.angle(z), digits))})", "drift" * int(drift))
-            for z, text, drift in waves
-        ]
+        lines = []
+        for j, z in enumerate(phasors(self._rebase(coef[None], self.params_, 1))[0]):
+            name, middle, span = (
+                quoted(columns[self.wave_columns_[j]]),
+                self.middle_[j],
+                self.span_[j],
+            )
+            half = span / 2 if self._held[j] else self._lasts[j]
+            low, high = (
+                number(end, digits, abs(middle) / span) for end in (middle - half, middle + half)
+            )
+            angle = self._angle(
+                j, f"clip({name}, {low}, {high})" if self._held[j] else name, digits
+            )
+            text = f"sin({plus(angle, number(np.angle(z), digits))})"
+            if np.isfinite(self._lasts[j]):
+                text += f"*({name} >= {low})*({name} <= {high})"
+            lines.append(Written(abs(z), text, "drift" if self.drift_[j] else ""))
+        return lines
 
     def _phasors(self, raw_coef: Array) -> tuple[Array, Array]:
         return phasors(raw_coef), ~self.drift_

@@ -41,7 +41,7 @@ class Cycle:
 
 
 class Waves(FeatureMap):
-    """The base class of the built-in waves. The learned ones come last."""
+    """The base class of the built-in waves."""
 
     #: Per wave: its column, and that column's middle, span and greatest angular frequency.
     wave_columns_: Array
@@ -50,6 +50,9 @@ class Waves(FeatureMap):
     fastest_: Array
     #: Per wave, the value of its column at which the angle is zero.
     origin_: Array
+    #: Per wave, whether its frequency is among the parameters.
+    learned_: Array
+    frequencies_: Array
 
     def _place(self, columns: Array, survey: Survey) -> None:
         axes = [survey.axis(column) for column in columns]
@@ -58,23 +61,26 @@ class Waves(FeatureMap):
         self.middle_ = np.array([axis.low for axis in axes]) + self.span_ / 2
         self.fastest_ = np.array([axis.top * axis.unit * axis.searchable for axis in axes])
 
-    def _waves(self, X: Matrix, frequencies: Array) -> tuple[Array, Array]:
-        """Return sines and cosines, of shape (n_waves, 2, n_rows), and x − origin per wave."""
+    def _centred(self, X: Matrix) -> Array:
+        """Return x − middle, with a row per wave or, if they share a column, one row for all."""
         used, first, own = np.unique(self.wave_columns_, return_index=True, return_inverse=True)
         centred = np.ascontiguousarray(dense(X[:, used]).T) - self.middle_[first, None]
-        centred = centred if len(used) == 1 else centred[own]
+        return centred if len(used) == 1 else centred[own]
+
+    def _waves(self, centred: Array, frequencies: Array) -> tuple[Array, Array]:
+        """Return sines and cosines, of shape (n_waves, 2, n_rows), and x − origin."""
         # The angle at the middle is rounded once for all rows, so a large offset adds no noise.
         anchor = self.middle_ - self.origin_
         steps = centred * (frequencies / STEP)[:, None]
         if anchor.any():
             steps += (np.fmod(frequencies * anchor, 2 * np.pi) / STEP)[:, None]
             centred = centred + anchor[:, None]
-        waves = np.empty((len(frequencies), 2, X.shape[0]))
+        waves = np.empty((len(frequencies), 2, centred.shape[1]))
         sincos(steps, waves[:, 0], waves[:, 1])
         return waves, centred
 
     def _limits(self) -> Limits:
-        learned = slice(len(self.span_) - len(self.params_), None)
+        learned = self.learned_
         span, fastest, start = self.span_[learned], self.fastest_[learned], self.params_
         lever = np.abs(self.middle_ - self.origin_)[learned] + span / 2
         # A column with few values has no fastest frequency, and holds its wave where it starts.
@@ -89,13 +95,9 @@ class Waves(FeatureMap):
     def _scales(self, deviations: Array) -> Array:
         return np.where(deviations > 1e-8, np.sqrt(0.5), 0.0)
 
-    def _angles(self, frequencies: Array) -> Array:
+    def _angles(self) -> Array:
         """Return the greatest angle of each wave on the training rows."""
-        return np.abs(frequencies) * (np.abs(self.middle_) + self.span_ / 2)
-
-    @property
-    def _frequencies(self) -> Array:
-        return self.params_
+        return np.abs(self.frequencies_) * (np.abs(self.middle_) + self.span_ / 2)
 
     def _phasors(self, raw_coef: Array) -> tuple[Array, Array]:
         """Return amplitude·exp(i·phase) per output and wave, and which waves count as cycles."""
@@ -105,7 +107,7 @@ class Waves(FeatureMap):
         phasors, listed = self._phasors(raw_coef)
         records = []
         for j in np.flatnonzero(listed):
-            z, frequency = phasors[:, j], float(self._frequencies[j])
+            z, frequency = phasors[:, j], float(self.frequencies_[j])
             z = z if frequency > 0 else -z.conj()  # a textbook rule may take it through zero
             parts = (part if len(z) > 1 else part.item() for part in (np.abs(z), np.angle(z)))
             records.append(Cycle(labels[self.wave_columns_[j]], 2 * np.pi / abs(frequency), *parts))
@@ -121,11 +123,19 @@ class SingleWave(Waves):
         self.columns = columns
         self.frequency = frequency
 
+    @property
+    def learned_(self) -> Array:  # type: ignore[override]
+        return np.ones(self.n_terms_, dtype=bool)
+
+    @property
+    def frequencies_(self) -> Array:  # type: ignore[override]
+        return self.params_
+
     def names(self, columns: list[str]) -> list[str]:
         return self._texts(columns, 4)
 
     def _texts(self, columns: list[str], digits: int) -> list[str]:
-        waves = zip(columns, self.params_, self._angles(self.params_), strict=True)
+        waves = zip(columns, self.params_, self._angles(), strict=True)
         return [f"{self.function}({number(w, digits, a / 10)}*{name})" for name, w, a in waves]
 
     def _bind(self, survey: Survey) -> None:
@@ -147,7 +157,7 @@ class SingleWave(Waves):
         return part
 
     def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
-        waves, lever = self._waves(X, params)
+        waves, lever = self._waves(self._centred(X), params)
         sines, cosines = waves[:, 0], waves[:, 1]
         terms, turned = (sines, cosines) if self.function == "sin" else (cosines, -sines)
         slopes = (lever * turned).T if order > 0 else None

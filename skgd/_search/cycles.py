@@ -1,0 +1,133 @@
+"""Find the waves of a `Cycles`: periodogram peaks that pass an exact test."""
+
+from copy import copy
+
+import numpy as np
+
+from skgd._search.candidates import FALSE_ALARM, RIVALS, SLOW, SLOW_COLUMNS, STIFFNESS, Candidates
+from skgd._search.drift import mark_drift
+from skgd._search.model import Model
+from skgd._search.spectrum import Spectrum, spectra
+from skgd._search.trial import Trial, threshold
+from skgd._types import Array
+from skgd.features import Cycles
+from skgd.features.cycles import SEPARATION
+
+# More waves go on lowering the error on real series, but time grows with their square.
+MAX_WAVES = 80
+# A column carries at most one automatic wave for this many distinct values.
+VALUES_PER_WAVE = 8
+# A round adds up to this many times the waves that there are.
+GROWTH = 2
+
+
+def grow_cycles(model: Model, position: int, columns: list[int] | None = None) -> Model:
+    """Add the cycles that the data supports or, if their number is given, the best next one."""
+    part, survey = _part(model, position), model.task.survey
+    forced, n_found = part.n_cycles != "auto", len(part.frequencies_) - part.n_given_
+    room = (int(part.n_cycles) if forced else MAX_WAVES) - n_found
+    if room == 0 or (model.exact and not forced):
+        return model
+    eligible = _searchable(model, part)
+    most = 1 if forced else min(room, max(GROWTH * n_found, 4))
+    shortlist = _Shortlist(most + most // 4 + RIVALS, forced)
+    for spectrum in spectra(model, columns or eligible):
+        part = _marked(model, position, part, spectrum, len(eligible))
+        taken = part.frequencies_[part.wave_columns_ == spectrum.column] / spectrum.axis.unit
+        if forced or len(taken) < spectrum.axis.n_values // VALUES_PER_WAVE:
+            shortlist.add(spectrum, taken)
+
+    found, chosen = shortlist.candidates(), []
+    if found.spectra:
+        trial = Trial(model, copy(part)._settle(found.columns, found.angular, survey), 2, STIFFNESS)
+        needed = found.needed(FALSE_ALARM / len(eligible), 2 * trial.freedom)
+        needed = np.full_like(needed, -1) if forced else needed
+        close = np.abs(found.frequencies[:, None] - found.frequencies) < SEPARATION
+        rivals = close & (found.columns[:, None] == found.columns)
+        chosen = trial.choose(found.dispersion(trial), lambda _: needed, most, rivals)
+    if chosen:
+        weights, coef = trial.weights_with(chosen)
+        grown = part._with_more(found.columns[chosen], found.angular[chosen], survey)
+    elif forced:  # it was asked for, although no column can show it
+        weights, coef = model.weights, np.zeros((len(model.weights), 2))
+        frequency = (1 + SEPARATION * n_found) * survey.axis(part.columns_[0]).unit
+        grown = part._with_more(part.columns_[:1], np.array([frequency]), survey)
+    else:
+        return model
+    return model.changed(
+        position, grown, weights, np.hstack([weights[:, model.span(position)], coef])
+    )
+
+
+def prune_cycles(model: Model, position: int) -> Model:
+    """Drop the automatic waves that later ones have made needless, and mark the drift."""
+    part = _part(model, position)
+    columns = part.wave_columns_[part._found]
+    if part.n_cycles != "auto" or len(columns) == 0:
+        return model
+    own = {spectrum.column: spectrum for spectrum in spectra(model, np.unique(columns).tolist())}
+    trial = Trial.of(model)
+    dispersion = Candidates([own[j] for j in columns], np.empty(0)).dispersion(trial)
+    groups = model.span(position).reshape(-1, 2)
+    needed = np.full(len(columns), threshold(FALSE_ALARM, 2 * trial.freedom))
+    evidence = np.full(len(groups), np.inf)
+    evidence[part._found] = trial.prune(groups[part._found], dispersion, needed)
+    for spectrum in own.values():
+        part = _marked(model, position, part, spectrum, len(_searchable(model, part)), evidence)
+    kept = evidence > 0
+    pruned = part._with_only(kept, model.task.survey)
+    coef = model.weights[:, groups[kept].ravel()]
+    return model.changed(position, pruned, model.weights, coef, refit=not kept.all())
+
+
+class _Shortlist:
+    """The most promising frequencies of the spectra seen so far."""
+
+    def __init__(self, size: int, forced: bool) -> None:
+        self.size, self.forced = size, forced
+        self.peaks: list[tuple[float, Spectrum, float]] = []
+        self.slow: list[tuple[float, Spectrum, Array]] = []
+
+    def add(self, spectrum: Spectrum, taken: Array) -> None:
+        frequencies, powers = spectrum.peaks(0 if self.forced else 3, 2 * self.size + len(taken))
+        margins = powers - np.log(spectrum.trials(frequencies))
+        usable = _apart(frequencies, taken) & ((margins > 0) | self.forced)
+        self.peaks += [(margins[j], spectrum, frequencies[j]) for j in np.flatnonzero(usable)]
+        promise = spectrum.power[: int(SLOW[-1] / spectrum.step) + 1].max()
+        self.slow.append(
+            (promise, spectrum, SLOW[_apart(SLOW, taken) & (spectrum.axis.top > SLOW)])
+        )
+        self.peaks = sorted(self.peaks, key=lambda entry: -entry[0])[: self.size]
+        self.slow = sorted(self.slow, key=lambda entry: -entry[0])[:SLOW_COLUMNS]
+
+    def candidates(self) -> Candidates:
+        entries = [(spectrum, frequency) for _, spectrum, frequency in self.peaks]
+        entries += [(spectrum, frequency) for _, spectrum, slow in self.slow for frequency in slow]
+        return Candidates([spectrum for spectrum, _ in entries], np.array([f for _, f in entries]))
+
+
+def _part(model: Model, position: int) -> Cycles:
+    part = model.feature_map.parts[position]
+    assert isinstance(part, Cycles)
+    return part
+
+
+def _searchable(model: Model, part: Cycles) -> list[int]:
+    return [int(j) for j in np.unique(part.columns_) if model.task.survey.axis(j).searchable]
+
+
+def _marked(
+    model: Model,
+    position: int,
+    part: Cycles,
+    spectrum: Spectrum,
+    n_columns: int,
+    evidence: Array | None = None,
+) -> Cycles:
+    freedom = len(model.weights) - model.objective.loss.coupled
+    coef = model.weights[:, model.span(position)]
+    return mark_drift(part, coef, spectrum, n_columns, freedom, evidence)
+
+
+def _apart(frequencies: Array, taken: Array) -> Array:
+    return (np.abs(frequencies[:, None] - taken) >= SEPARATION - 1e-9).all(axis=1)
