@@ -316,6 +316,20 @@ class BaseDescent(CallbackSupportMixin, BaseEstimator):
     def _fitted(self) -> tuple[Design, Array]:
         return stored.unpack_design(self.feature_map_, self._model), self._model["theta"]
 
+    def _at(self, user: Array) -> Self:
+        """Return a copy that predicts with one row of the paths."""
+        moved = copy(self)
+        moved._model = self._model | {"theta": self._fitted()[0].from_user(user)}
+        return moved
+
+    def _objective_on(self, X: Any, y: Any, sample_weight: Any) -> Objective:
+        """Return the fitted model's objective on the given rows."""
+        design, probe = self._fitted()[0], copy(self)
+        probe.l2, probe.batch_size = self.l2_, None
+        with borrowed_threads():
+            task = probe._task(self._rows_to_score(X, y, sample_weight), y, resume=True)
+            return task.objective(design.feature_map, design)
+
     def _scorer(self) -> Scorer:
         return Scorer(*self._fitted(), partial(column_names, self), saturate=self._classifies)
 

@@ -230,7 +230,7 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
         survey = Survey(encode(rows, classes, factors), column_names(self), self.fit_intercept)
         n_outputs = 1 if len(classes) == 2 else len(classes)
         sample_weights = tally.totals.sum(), tally.square_weight
-        return Task(survey, self._settings(), n_outputs, totals, sample_weights)
+        return Task(survey.rows, survey, self._settings(), n_outputs, totals, sample_weights)
 
     def _encode(self, rows: Rows) -> Rows:
         rows.reduce(Tally.of).among(self.classes_)

@@ -111,7 +111,9 @@ class GDLinearRegressor(RegressorMixin, BaseDescent):
             self._flat = len(shape) == 1
             self._n_targets = 1 if self._flat else int(shape[1])
         survey = Survey(rows, column_names(self), self.fit_intercept)
-        return Task(survey, self._settings(), self._n_targets, needs_rows=bool(self.batch_size))
+        return Task(
+            rows, survey, self._settings(), self._n_targets, needs_rows=bool(self.batch_size)
+        )
 
     def _encode(self, rows: Rows) -> Rows:
         return rows.relabel(partial(_require_targets, self._n_targets))

@@ -17,6 +17,21 @@ def dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
+def take_rows(matrix: Matrix, rows: Array) -> Matrix:
+    """``matrix[rows]``. `take` is faster, but would first copy all of a matrix in another order."""
+    quick = is_dense(matrix) and matrix.flags.c_contiguous and matrix.flags.aligned
+    return matrix.take(rows, axis=0) if quick else matrix[rows]
+
+
+def take_columns(matrix: Matrix, columns: Array) -> Array:
+    """Return a dense copy of some columns, with a row for each."""
+    if not is_dense(matrix):
+        return matrix[:, columns].T.toarray(order="C")
+    if len(columns) == 1:
+        return matrix[:, columns[0]].copy()[None]
+    return np.ascontiguousarray(matrix.T[columns])
+
+
 def stack(parts: Sequence[Matrix], factor: Array | None = None, dtype: Any = np.float64) -> Matrix:
     """Put `parts` side by side, with each row multiplied by its `factor`."""
     if len(parts) == 1 and factor is None:
@@ -26,7 +41,8 @@ def stack(parts: Sequence[Matrix], factor: Array | None = None, dtype: Any = np.
         if factor is not None:
             joined.data = joined.data * np.repeat(factor, np.diff(joined.indptr))
         return joined
-    widest = max(parts, key=np.size)
+    parts = [part for part in parts if part.shape[1]] or parts
+    widest = max(parts, key=lambda part: part.shape[1])
     shape = len(widest), sum(part.shape[1] for part in parts)
     joined = np.empty(shape, dtype, order="F" if widest.strides[0] <= widest.strides[1] else "C")
     start = 0
@@ -50,8 +66,15 @@ def shifted(matrix: Matrix, shift: Array) -> Matrix:
     return matrix - ones @ sparse.csr_array(shift[None])
 
 
+def dot(left: Matrix, right: Matrix) -> Matrix:
+    """``left @ right``. That holds the GIL if the result is small; `np.dot` copies a slice."""
+    if is_dense(left) and is_dense(right) and left.flags.forc and right.flags.forc:
+        return np.dot(left, right)
+    return left @ right
+
+
 def gram(matrix: Matrix) -> Array:
-    return dense(matrix.T @ matrix).astype(np.float64, copy=False)
+    return dense(dot(matrix.T, matrix)).astype(np.float64, copy=False)
 
 
 def square_sums(matrix: Matrix, w: Array | None) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skgd._data.matrices import dense, gram, is_dense, shifted, square_sums, stack
+from skgd._data.matrices import dense, dot, gram, is_dense, shifted, square_sums, stack
 from skgd._types import Array, Matrix
 
 # A column this many deviations from zero is centred before use. Nearer, it costs two digits at
@@ -47,7 +47,7 @@ class Moments:
         parts = list(map(shifted, parts, anchors))
         weights = np.ones(parts[0].shape[0]) if w is None else w
         weight = weights.sum()
-        sums = np.concatenate([weights @ part for part in parts])
+        sums = np.concatenate([dot(weights, part) for part in parts])
         offset = sums / weight
         if cross:
             scatter = _cross_products(parts, w) - sums[:, None] * offset
@@ -122,7 +122,7 @@ def _cross_products(parts: Sequence[Matrix], w: Array | None) -> Array:
     split = left.shape[1]
     products = np.empty((split + right.shape[1],) * 2)
     products[:split, :split] = gram(left)
-    products[split:, :split] = right.T @ left
+    products[split:, :split] = dot(right.T, left)
     products[:split, split:] = products[split:, :split].T
     products[split:, split:] = gram(right)
     return products

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from skgd._data.matrices import is_dense
+from skgd._data.matrices import is_dense, take_rows
 from skgd._data.threads import spread
 from skgd._types import Array, Matrix
 
 T = TypeVar("T")
 
 # Large enough that Python's share of a block is small, and small enough to stay in cache.
-BLOCK_VALUES = 2**18
+BLOCK_VALUES = 2**19
 # Wide blocks get up to this many times more, because a Gram matrix needs rows to pay its way.
-WIDE_GROWTH, WIDE_ROWS = 4, 2048
+WIDE_GROWTH, WIDE_ROWS = 2, 2048
 # Work per row makes about this many values, whatever the width.
 ROW_OVERHEAD = 4
 # Blocks go to threads in this many runs. The number is fixed, so the order of a sum is too.
@@ -118,7 +118,9 @@ class MemoryRows(Rows):
         # One row from each of `size` stretches; a fixed stride could beat against a cycle.
         edges = np.arange(size + 1) * self.n_rows // size
         jitter = np.random.default_rng(0).random(size) * np.diff(edges)
-        return self.take(edges[:-1] + jitter.astype(np.intp))
+        sample = self.take(edges[:-1] + jitter.astype(np.intp))
+        # A sample is read more than once, so gather it now if it is small.
+        return MemoryRows(*sample.whole()) if size * self.X.shape[1] <= 4 * BLOCK_VALUES else sample
 
     def sum(self, function: Callable[[Block], T], width: int = 0) -> T:
         return spread(
@@ -162,7 +164,7 @@ class MemoryRows(Rows):
         X = self._sparse_blocks.get(span)
         if X is None:
             if self.index is not None:
-                X = self.X[self.index[rows]]
+                X = take_rows(self.X, self.index[rows])
             else:
                 X = self.X if span == (0, self.X.shape[0]) else self.X[rows]
             X = X.astype(np.float64, copy=False)

@@ -45,10 +45,10 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
         values = np.asarray(frame.to_native())
         if values.dtype.kind == "f":
             return Table(values, {})
-    return _join([_read_series(series) for series in frame.iter_columns()], len(frame))
+    return _join([read_series(series) for series in frame.iter_columns()], len(frame))
 
 
-def _read_series(series: nw.Series[Any]) -> tuple[Array, str | None]:
+def read_series(series: nw.Series[Any]) -> tuple[Array, str | None]:
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

@@ -30,17 +30,17 @@ def fresh_start(
     feature_map._bind(task.survey)
     if given.params is not None:
         feature_map = _without_search(task, feature_map, given.params)
-    feature_map, weights = search(task, feature_map)
+    feature_map, found = search(task, feature_map)
     if given.params is not None:
-        feature_map, weights = _with_given_params(feature_map, given.params), None
+        feature_map, found = _with_given_params(feature_map, given.params), None
     objective = task.objective(feature_map._at_origin() if textbook else feature_map)
     design = objective.design
     if textbook or given.coef is not None or given.intercept is not None:
         zero = design.spread(0, 0, feature_map.params_)
         return objective, _evaluate(objective, _overridden(objective, zero, given))
-    if weights is None:
+    if found is None:
         return objective, head_start(task, objective)
-    theta = np.where(objective.frozen, 0, np.append(weights, feature_map.params_))
+    theta = np.where(objective.frozen, 0, np.append(found.weights_for(design), feature_map.params_))
     return objective, objective.evaluate(theta)
 
 

@@ -38,6 +38,7 @@ class Memory:
 class Task:
     """The rows and what is asked of them. `totals` is each class's weight; None in regression."""
 
+    rows: Rows
     survey: Survey
     settings: Settings
     n_outputs: int
@@ -46,10 +47,6 @@ class Task:
     sample_weights: tuple[float, float] | None = None
     #: Whether the steps need the rows themselves, as batches do.
     needs_rows: bool = False
-
-    @property
-    def rows(self) -> Rows:
-        return self.survey.rows
 
     def for_stream(self) -> Task:
         """A few rows are always separable, and a fit that runs away keeps nothing of them."""

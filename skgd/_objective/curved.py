@@ -19,8 +19,8 @@ from skgd.solvers._curvature import Curvature, Diagonal, Gram, Implicit, Root
 
 # Below so many multiplications, exact curvature at every step is cheaper than thinking about it.
 CHEAP = 4e6
-# Rough curvature reads this many rows per parameter, which makes it right to a few percent.
-ROWS_PER_PARAMETER = 1000
+# Rough curvature reads as many rows as cost this many gradients, within these rows per term.
+ROUGH_COST, ROWS_PER_TERM = 0.5, (30, 5000)
 # The reciprocal condition numbers down to which each precision gives a useful Newton step.
 USABLE = {np.float32: 1e-6, np.float64: 1e-12}
 # Under L1, or with a past, the curvature gets this share of its diagonal, and so stays invertible.
@@ -33,13 +33,16 @@ class DenseObjective(Objective):
     def __post_init__(self) -> None:
         super().__post_init__()
         size = self.design.size
-        if self.n_rows * size**2 > CHEAP:
+        # With fewer rows than parameters the factorisation is the cost, and every step has one.
+        if self.n_rows * size**2 > CHEAP and self.n_rows > size:
             exact = 2 + size / 25  # measured: a Gram matrix beside a gradient
-            share = min(ROWS_PER_PARAMETER * self.design.shape[1] / self.n_rows, 1)
-            self.curvature_costs = 0.6 * share * exact, exact
+            fewest, most = (n * self.design.shape[1] for n in ROWS_PER_TERM)
+            affordable = max(ROUGH_COST / exact * self.n_rows, 4 * CHEAP / size**2)
+            self._sample_size = int(min(max(affordable, fewest), most))
+            self.curvature_costs = 0.6 * min(self._sample_size / self.n_rows, 1) * exact, exact
 
     def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
-        if rough:
+        if rough and self.curvature_costs[1]:
             for dtype in USABLE if self._fits_float32 else [np.float64]:
                 if found := self._gram(theta, free, *self._sample, dtype, exact=False):
                     return found
@@ -64,10 +67,9 @@ class DenseObjective(Objective):
     @cached_property
     def _sample(self) -> tuple[Rows, float]:
         """Return rows that stand for all, and their weight. A rare term may need all of them."""
-        size = ROWS_PER_PARAMETER * self.design.shape[1]
-        if 2 * size > self.n_rows or self.past:
+        if 2 * self._sample_size > self.n_rows or self.past:
             return self.rows, self.weight
-        sample, design = self.rows.sample(size), self.design
+        sample, design = self.rows.sample(self._sample_size), self.design
         params = design.feature_map.params_
         moments = sample.sum(
             lambda b: Moments.of([design.expand(b.X, params).terms], b.w), self.width

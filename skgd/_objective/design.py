@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from skgd._data.matrices import is_dense, shifted
+from skgd._data.matrices import dot, shifted
 from skgd._types import Array, Matrix
 from skgd.features.base import Expansion, FeatureMap
 
@@ -66,11 +66,16 @@ class Design:
         weights, params = self.split(theta)
         return combine(self.expand(X, params).terms, weights)
 
-    def chain(self, weights: Array) -> sparse.csr_array:
-        """Return the matrix that turns slopes of terms into slopes of one output's score."""
+    def turns(self, weights: Array, slopes: Array) -> Array:
+        """Return the derivative of one output's score by each of the map's parameters."""
         terms, params = self.links
-        shape = len(terms), self.size - self.n_weights
-        return sparse.csr_array((weights[1 + terms], params, np.arange(len(terms) + 1)), shape)
+        shape = self.size - self.n_weights, len(terms)
+        if shape[1] <= SMALL // 10:
+            return np.dot(
+                np.where(params == np.arange(shape[0])[:, None], weights[1 + terms], 0), slopes.T
+            ).T
+        chain = sparse.csc_array((weights[1 + terms], params, np.arange(len(terms) + 1)), shape)
+        return (chain @ slopes.T).T
 
     def pull_back(
         self, weights: Array, terms: Matrix, slopes: Array | None, by_score: Array
@@ -80,7 +85,7 @@ class Design:
         if slopes is None:
             return by_weight
         linked_terms, linked_params = self.links
-        pulls = (weights[:, 1 + linked_terms] * (by_score @ slopes)).sum(axis=0)
+        pulls = (weights[:, 1 + linked_terms] * dot(by_score, slopes)).sum(axis=0)
         return np.append(by_weight, np.bincount(linked_params, pulls, self.size - self.n_weights))
 
     def to_user(self, theta: Array) -> Array:
@@ -125,7 +130,7 @@ class UserUnits:
 def combine(terms: Matrix, weights: Array) -> Array:
     """Return ``intercept + terms · coef``, with one row per output."""
     coef = weights[:, 1:]
-    scores = coef @ terms.T if is_dense(terms) else np.ascontiguousarray((terms @ coef.T).T)
+    scores = np.ascontiguousarray(dot(np.ascontiguousarray(coef), terms.T))
     scores += weights[:, :1]
     return scores
 
@@ -134,5 +139,5 @@ def correlate(terms: Matrix, residuals: Array) -> Array:
     """The transpose of `combine`: return ``residuals · [1, terms]``."""
     sums = np.empty((len(residuals), 1 + terms.shape[1]))
     sums[:, 0] = residuals.sum(axis=1)
-    sums[:, 1:] = residuals @ terms if is_dense(terms) else (terms.T @ residuals.T).T
+    sums[:, 1:] = dot(residuals, terms)
     return sums

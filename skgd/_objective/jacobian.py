@@ -42,9 +42,7 @@ class Jacobian:
         self.w = np.ones(len(block.y)) if block.w is None else block.w
         #: Per output, the derivative of its score by each of the map's parameters.
         self.turns = [
-            np.empty((len(self.w), 0))
-            if self.slopes is None
-            else (design.chain(row).T @ self.slopes.T).T
+            np.empty((len(self.w), 0)) if self.slopes is None else design.turns(row, self.slopes)
             for row in self.weights
         ]
 

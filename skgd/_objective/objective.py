@@ -92,6 +92,10 @@ class Objective:
             self.unit = np.where(sizes > 0, sizes, 1)
         self.frozen = design.spread(settings.fit_intercept, scales, 1) == 0
         self.limits = design.feature_map._limits()
+        plain = self.smooth and not len(self.limits.reach) and not self.frozen.any()
+        self._unbounded = (
+            (np.full(design.size, -np.inf), np.full(design.size, np.inf)) if plain else None
+        )
         self.width = design.width(self.rows.sparse)
         self.curvature_costs = 0.0, 0.0
 
@@ -134,6 +138,8 @@ class Objective:
         return (partial(gradient, block) for block in self.rows.batches(size, rng))
 
     def region(self, theta: Array, gradient: Array, guarded: bool = True) -> Region:
+        if self._unbounded:
+            return Region(gradient, *self._unbounded)
         slope, lower, upper = self.penalty.orthant(theta, gradient)
         lower, upper = lower - theta, upper - theta
         if not guarded:

@@ -12,12 +12,13 @@ from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.model import Model
 from skgd._search.products import grow_products, prune_products
 from skgd._search.singles import place_single
-from skgd._types import Array
 from skgd.features import Cycles, FeatureMap, Joined, Quadratic
 from skgd.features.waves import SingleWave
 
-# Where the data shows no wave, a sine and a cosine start this slow, in cycles per span.
-SLOW_START = {"sin": 1.0, "cos": 1.0}
+# Where the data shows no wave, a sine or a cosine starts this slow, in cycles per span.
+SLOW_START = 1.0
+# In large data, sines and cosines are first looked for in a sample of this size.
+SAMPLE_ROWS = 8000
 
 
 def is_open(part: FeatureMap) -> bool:
@@ -27,15 +28,26 @@ def is_open(part: FeatureMap) -> bool:
     return isinstance(part, Quadratic) and part.select
 
 
-def search(task: Task, feature_map: FeatureMap) -> tuple[FeatureMap, Array | None]:
-    """Return the completed map, and weights to start from if there was anything to search."""
+def search(task: Task, feature_map: FeatureMap) -> tuple[FeatureMap, Model | None]:
+    """Return the completed map, and a rough fit of it if there was anything to search."""
     parts = feature_map._leaves()
     if not any(map(is_open, parts)) and not np.isnan(feature_map.params_).any():
         return feature_map, None
     # At frequency zero a wave is constant, and takes no part in the fit.
     parts = [part._with_params(np.nan_to_num(part.params_)) for part in parts]
-    model = Model.first(_lightly_penalised(task, feature_map.n_terms_), parts)
+    task = _lightly_penalised(task, feature_map.n_terms_)
+    model = None
+    if not any(map(is_open, parts)) and task.rows.n_rows > 4 * SAMPLE_ROWS:
+        sample = replace(task, rows=task.rows.sample(SAMPLE_ROWS), sample_weights=None)
+        model = _repeat(place_single, Model.first(sample, parts))
+    if model is None or not model.feature_map.params_.all():
+        model = _complete(Model.first(task, parts))
+    parts = list(map(_slow_where_unplaced, model.feature_map.parts))
+    return Joined(parts) if isinstance(feature_map, Joined) else parts[0], model
 
+
+def _complete(model: Model) -> Model:
+    parts = model.feature_map.parts
     products = [i for i, part in enumerate(parts) if isinstance(part, Quadratic) and part.select]
     cycles = [i for i, part in enumerate(parts) if isinstance(part, Cycles)]
     finders: list[Callable[[Model], Model]] = [
@@ -53,9 +65,7 @@ def search(task: Task, feature_map: FeatureMap) -> tuple[FeatureMap, Array | Non
         model = prune_products(model, position)
     for position in cycles:
         model = prune_cycles(model, position)
-
-    parts = list(map(_slow_where_unplaced, model.feature_map.parts))
-    return Joined(parts) if isinstance(feature_map, Joined) else parts[0], model.weights
+    return model
 
 
 def _lightly_penalised(task: Task, n_terms: int) -> Task:
@@ -91,5 +101,5 @@ def _grow_waves(model: Model, position: int) -> Model:
 def _slow_where_unplaced(part: FeatureMap) -> FeatureMap:
     if not isinstance(part, SingleWave):
         return part
-    slow = SLOW_START[part.function] * 2 * np.pi / part.span_
+    slow = SLOW_START * 2 * np.pi / part.span_
     return part._with_params(np.where(part.params_ == 0, slow, part.params_))

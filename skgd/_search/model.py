@@ -10,6 +10,7 @@ import numpy as np
 
 from skgd._objective.assemble import Task, on_sample
 from skgd._objective.curved import DenseObjective
+from skgd._objective.design import Design
 from skgd._objective.objective import Objective
 from skgd._types import Array
 from skgd.features import FeatureMap, Joined
@@ -75,6 +76,12 @@ class Model:
     def weights(self) -> Array:
         return self.objective.design.split(self.point.theta)[0]
 
+    def weights_for(self, design: Design) -> Array:
+        """Return the weights that give the same scores under a design with other shifts."""
+        own, weights = self.objective.design, self.weights.copy()
+        weights[:, 0] += (own.origin - design.origin) + weights[:, 1:] @ (design.shift - own.shift)
+        return weights
+
     def span(self, position: int) -> Array:
         """Return where the coefficients of one part stand in a row of `weights`."""
         terms = list(self.feature_map._layout())[position][1]
@@ -88,8 +95,10 @@ class Model:
         start = 1 + sum(before.n_terms_ for before in parts[:position])
         stop = start + parts[position].n_terms_
         parts[position] = part
+        return self.rebuilt(parts, np.hstack([others[:, :start], coef, others[:, stop:]]), refit)
+
+    def rebuilt(self, parts: list[FeatureMap], weights: Array, refit: bool = True) -> Model:
         objective = self.task.objective(Joined(parts))
-        weights = np.hstack([others[:, :start], coef, others[:, stop:]])
         theta = np.append(weights, objective.design.feature_map.params_)
         theta[objective.frozen] = 0
         point = objective.evaluate(theta)

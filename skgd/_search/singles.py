@@ -6,14 +6,17 @@ from skgd._data.axis import SLOWEST
 from skgd._search.candidates import FALSE_ALARM, RIVALS, SLOW, SLOW_COLUMNS, STIFFNESS, Candidates
 from skgd._search.model import Model
 from skgd._search.spectrum import Spectrum, spectra
-from skgd._search.trial import Trial
+from skgd._search.trial import DYNAMIC_RANGE, Trial
 from skgd._types import Array
 from skgd.features import Joined
 from skgd.features.waves import SingleWave
 
+# Waves closer than this, in cycles per span, are placed in separate rounds, with a fit between.
+APART = 3
+
 
 def place_single(model: Model) -> Model:
-    """Give the strongest significant peak to a sine or cosine that has no frequency yet."""
+    """Give significant peaks to the sines and cosines that have no frequency yet."""
     waiting = [
         (position, part, int(wave))
         for position, part in enumerate(model.feature_map.parts)
@@ -28,21 +31,30 @@ def place_single(model: Model) -> Model:
     for position, part, wave in waiting[:SLOW_COLUMNS]:
         spectrum = own[part.columns_[wave]]
         tried = _in_phase(spectrum, part)
-        owners += [(position, part, wave)] * len(tried)
+        owners += [(position, wave)] * len(tried)
         maps.append(part._only(np.full(len(tried), wave), tried * spectrum.axis.unit))
         lists += [spectrum] * len(tried)
         frequencies.append(tried)
     found = Candidates(lists, np.concatenate(frequencies))
     trial = Trial(model, Joined(maps), 1, STIFFNESS)
     needed = found.needed(FALSE_ALARM / len(waiting), trial.freedom)
-    chosen = trial.choose(found.dispersion(trial), lambda _: needed, 1)
+    close = np.abs(found.frequencies[:, None] - found.frequencies) < APART
+    waves = np.array(owners)
+    rivals = (close & (found.columns[:, None] == found.columns)) | (waves[:, None] == waves).all(
+        axis=2
+    )
+    chosen = trial.choose(found.dispersion(trial), lambda _: needed, len(waiting), rivals)
     if not chosen:
         return model
-    position, part, wave = owners[chosen[0]]
     weights, coef = trial.weights_with(chosen)
-    params, own_coef = part.params_.copy(), weights[:, model.span(position)]
-    params[wave], own_coef[:, wave] = found.angular[chosen[0]], coef[:, 0]
-    return model.changed(position, part._with_params(params), weights, own_coef)
+    parts = list(model.feature_map.parts)
+    for (position, wave), frequency, own_coef in zip(
+        waves[chosen], found.angular[chosen], coef.T, strict=True
+    ):
+        params = parts[position].params_.copy()
+        params[wave], weights[:, model.span(position)[wave]] = frequency, own_coef
+        parts[position] = parts[position]._with_params(params)
+    return model.rebuilt(parts, weights)
 
 
 def _in_phase(spectrum: Spectrum, part: SingleWave) -> Array:
@@ -52,7 +64,7 @@ def _in_phase(spectrum: Spectrum, part: SingleWave) -> Array:
     each peak come the two nearest frequencies at which the wave has the peak's phase.
     """
     axis = spectrum.axis
-    peaks, _ = spectrum.peaks(0, RIVALS)
+    peaks, _ = spectrum.peaks(spectrum.power.max() * DYNAMIC_RANGE, RIVALS)
     peaks = np.append(peaks, SLOW[axis.top > SLOW][::2])
     nearest = np.rint(peaks / spectrum.step).astype(int)
     at_middle = spectrum.values[:, nearest] * np.exp(1j * np.pi * nearest * spectrum.step)

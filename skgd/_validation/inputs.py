@@ -33,8 +33,12 @@ def read_columns(estimator: Any, X: Any, reset: bool) -> Matrix:
     if named:  # a wrong set of columns is the better error, so it comes first
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     values, times = read_table(X, min_rows)
-    unchanged = not reset and values.shape[1] == estimator.n_features_in_
-    if not named and not (unchanged and not hasattr(estimator, "feature_names_in_")):
+    if not named and reset:
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = values.shape[1]
+    elif not named and (
+        values.shape[1] != estimator.n_features_in_ or hasattr(estimator, "feature_names_in_")
+    ):
         validate_data(estimator, values, reset=reset, skip_check_array=True)
     if reset:
         estimator._time_columns = times

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from skgd._data.matrices import dense, is_dense, shifted, stack
+from skgd._data.matrices import is_dense, shifted, stack, take_columns
 from skgd._data.survey import Survey
 from skgd._types import Array, Matrix
 from skgd.features._text import Written, number, plus, quoted
@@ -129,14 +129,18 @@ class Quadratic(FeatureMap):
             near = shifted(X, self.shift_)
             a, b = near[:, left], near[:, right]
             return a * b - a @ sparse.diags_array(rest[right]) - b @ sparse.diags_array(rest[left])
-        used, pairs = np.unique(self.pairs_, return_inverse=True)
-        centred = np.ascontiguousarray(dense(X[:, used]).T)
+        used, first, second = np.arange(len(rest)), left, right
+        if self.select:  # it may use few of many columns
+            used = np.flatnonzero(np.bincount(self.pairs_.ravel()))
+            first, second = np.searchsorted(used, self.pairs_)
+        centred = take_columns(X, used)
         if self.select:
             np.clip(centred, self.low_[used, None], self.high_[used, None], out=centred)
         centred -= self.centre_[used, None]
-        first, second = pairs.reshape(2, -1)
-        products = centred[first]
-        products *= centred[second]
+        squares_only = not self.select and not self.interactions
+        products = (
+            np.square(centred, out=centred) if squares_only else centred[first] * centred[second]
+        )
         products -= (rest[left] * rest[right])[:, None]
         return products.T
 

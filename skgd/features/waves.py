@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skgd._data.axis import SLOWEST
-from skgd._data.matrices import dense
+from skgd._data.matrices import take_columns
 from skgd._data.survey import Survey
 from skgd._types import Array, Matrix
 from skgd.features._text import Written, number, quoted
@@ -63,9 +63,10 @@ class Waves(FeatureMap):
 
     def _centred(self, X: Matrix) -> Array:
         """Return x − middle, with a row per wave or, if they share a column, one row for all."""
-        used, first, own = np.unique(self.wave_columns_, return_index=True, return_inverse=True)
-        centred = np.ascontiguousarray(dense(X[:, used]).T) - self.middle_[first, None]
-        return centred if len(used) == 1 else centred[own]
+        shared = slice(1 if len(set(self.wave_columns_.tolist())) == 1 else None)
+        centred = take_columns(X, self.wave_columns_[shared])
+        centred -= self.middle_[shared, None]
+        return centred
 
     def _waves(self, centred: Array, frequencies: Array) -> tuple[Array, Array]:
         """Return sines and cosines, of shape (n_waves, 2, n_rows), and x − origin."""

@@ -15,9 +15,11 @@ SUFFICIENT = 1e-4
 # Costly curvature is out of date once the loss has fallen by this share since it was taken.
 STALE = 1e-3
 # Steps that fresh curvature would still need, to weigh against going on with the old.
-STEPS_ANYWAY = 3
+STEPS_ANYWAY = 4
 # The distance that those plans aim for.
 GOAL = 1e-6
+# Stop without the next step if it is this many times below the tolerance.
+COSTLY_MARGIN, CHEAP_MARGIN = 2, 100
 
 
 class Preconditioned(Stepper):
@@ -33,7 +35,12 @@ class Preconditioned(Stepper):
         self._caution = 1.0
 
     def within(self, point: Point, tol: float) -> bool:
-        return self._remaining < tol
+        if self._remaining < tol or not isinstance(self.curvature, Gram):
+            return self._remaining < tol
+        # The curvature at hand tells how long the next step would be, without reading the data.
+        margin = COSTLY_MARGIN if self.problem.curvature_costs[1] else CHEAP_MARGIN
+        length = self._move(point, self.problem.region(point.theta, point.gradient))[1]
+        return length * margin < tol and length < self._length / 3
 
     def safe_rate(self, point: Point) -> float:
         if not self.batched:
