@@ -116,7 +116,9 @@ class FeatureMap(BaseEstimator):
             self.columns_ = np.arange(len(names))
             return
         chosen = [self.columns] if isinstance(self.columns, str | Integral) else self.columns
-        self.columns_ = np.array([_position(column, names) for column in chosen], dtype=np.intp)
+        self.columns_ = np.array(
+            [column_position(column, names) for column in chosen], dtype=np.intp
+        )
         if len(self.columns_) == 0:
             raise ValueError(f"columns of {self!r} is empty. Use None for all columns.")
 
@@ -235,7 +237,7 @@ class Function(FeatureMap):
         return "term"
 
 
-def _position(column: Any, names: list[str]) -> int:
+def column_position(column: Any, names: list[str]) -> int:
     if isinstance(column, str) and column in names:
         return names.index(column)
     if isinstance(column, int | np.integer) and not isinstance(column, bool):  # noqa: SIM102

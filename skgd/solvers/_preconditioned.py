@@ -18,6 +18,8 @@ STALE = 1e-3
 STEPS_ANYWAY = 4
 # The distance that those plans aim for.
 GOAL = 1e-6
+# Over a step shorter than this the curvature hardly changes.
+NEARBY = 0.01
 # Stop without the next step if it is this many times below the tolerance.
 COSTLY_MARGIN, CHEAP_MARGIN = 2, 100
 
@@ -35,7 +37,8 @@ class Preconditioned(Stepper):
         self._caution = 1.0
 
     def within(self, point: Point, tol: float) -> bool:
-        if self._remaining < tol or not isinstance(self.curvature, Gram):
+        current = self._length < NEARBY or self.problem.quadratic
+        if self._remaining < tol or not (current and isinstance(self.curvature, Gram)):
             return self._remaining < tol
         # The curvature at hand tells how long the next step would be, without reading the data.
         margin = COSTLY_MARGIN if self.problem.curvature_costs[1] else CHEAP_MARGIN
@@ -76,7 +79,9 @@ class Preconditioned(Stepper):
     def _plan(self, point: Point, region: Region) -> tuple[Array, float]:
         """Bring the curvature up to date as far as that pays, and return the move it gives."""
         rough_cost, exact_cost = self.problem.curvature_costs
-        if exact_cost and self._previous and isinstance(self.curvature, Gram):
+        # A frequency has no curvature while its wave has no amplitude.
+        complete = isinstance(self.curvature, Gram) and self.curvature.diagonal[movable(region)].all()
+        if exact_cost and self._previous and complete and isinstance(self.curvature, Gram):
             last = self._previous
             self.curvature = self.curvature.corrected(
                 point.theta - last.theta, point.gradient - last.gradient

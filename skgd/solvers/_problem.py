@@ -40,6 +40,8 @@ class Units(Protocol):
 class Problem(Protocol):
     #: Whether the objective is smooth everywhere.
     smooth: bool
+    #: Whether the curvature is the same everywhere.
+    quadratic: bool
     #: The price of rough and of exact curvature, in gradients; zero if it is negligible.
     curvature_costs: tuple[float, float]
     #: The loss of a model that ignores X.

@@ -1,0 +1,184 @@
+"""What changed from step to step."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from skgd._types import Array
+from skgd.plot import _style as style
+from skgd.plot._subject import Subject
+
+# Lines carry these marks, so that a later call on the same axes can find them.
+LOSS, OTHER = "skgd-loss", "skgd-other"
+MAX_PATHS = 12
+
+
+class Curves(NamedTuple):
+    name: str | None
+    loss: Array
+    validation: Array | None
+    accuracy: Array | None
+
+
+class LossCurveDisplay:
+    """The loss at each step, with the validation loss and the accuracy where they exist.
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+    ax_ : matplotlib Axes
+    accuracy_ax_ : matplotlib Axes or None
+        The right-hand axis.
+    """
+
+    def __init__(self, curves: list[Curves]) -> None:
+        self.curves = curves
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, name: str | None = None, accuracy: bool = True, ax: Any = None
+    ) -> Self:
+        """Draw the curves of one fit, or of several.
+
+        Parameters
+        ----------
+        estimator : estimator, or dict of estimators by name
+        name : str, optional
+            The fit's name in the legend.
+        accuracy : bool, default=True
+            Whether to draw a classifier's accuracy.
+        ax : matplotlib Axes, optional
+            Curves that are already there stay, for comparison.
+
+        Returns
+        -------
+        LossCurveDisplay
+        """
+        curves = [
+            Curves(
+                key,
+                subject.estimator.loss_curve_,
+                getattr(subject.estimator, "validation_loss_curve_", None),
+                getattr(subject.estimator, "accuracy_curve_", None) if accuracy else None,
+            )
+            for key, subject in Subject.several(estimator, name).items()
+        ]
+        return cls(curves).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on `ax`, or in a new figure."""
+        ax = ax or style.new_axes()
+        twin = next(
+            (a for a in ax.get_shared_x_axes().get_siblings(ax) if a.get_gid() == f"skgd-{id(ax)}"),
+            None,
+        )
+        for name, loss, validation, accuracy in self.curves:
+            n_fits = len(_lines(ax, LOSS))
+            look = style.line_style(n_fits)
+            name = name if name is not None or n_fits == 0 else f"fit {n_fits + 1}"
+            prefix = "" if name is None else f"{name}: "
+            _draw(ax, loss, "loss" if name is None else name, LOSS, look)
+            if validation is not None:
+                _draw(ax, validation, f"{prefix}validation loss", OTHER, look | {"linestyle": "--"})
+            if accuracy is not None:
+                twin = twin or ax.twinx()
+                twin.set(gid=f"skgd-{id(ax)}", ylabel="accuracy")
+                _draw(twin, accuracy, f"{prefix}accuracy", OTHER, look | {"linestyle": ":"})
+
+        lines = _lines(ax, LOSS, OTHER)
+        losses = np.concatenate([line.get_ydata() for line in lines])
+        if losses.min() > 0 and losses.max() > 20 * losses.min():
+            ax.set_yscale("log")
+        ax.set_ylabel("loss")
+        style.scale_steps(ax, max(line.get_xdata()[-1] for line in lines))
+        lines += _lines(twin, OTHER) if twin else []
+        if len(lines) > 1 or self.curves[0].name is not None:
+            style.legend(ax, lines, gap=0.17 if twin else 0.02)
+        self.ax_, self.accuracy_ax_, self.figure_ = ax, twin, ax.figure
+        return self
+
+
+class CoefPathDisplay:
+    """The coefficients, and the map's parameters such as frequencies, at each step.
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+    ax_ : matplotlib Axes
+    params_ax_ : matplotlib Axes or None
+        The panel of the map's parameters. If `ax` was given, they share that.
+    """
+
+    def __init__(
+        self, steps: Array, coefs: list[tuple[str, Array]], params: list[tuple[str, Array]]
+    ) -> None:
+        self.steps = steps
+        self.coefs = coefs
+        self.params = params
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, intercept: bool = False, ax: Any = None) -> Self:
+        """Draw the paths; of many, the twelve that are largest at the end.
+
+        Parameters
+        ----------
+        estimator : estimator
+        intercept : bool, default=False
+            Whether to draw the intercept too.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        CoefPathDisplay
+        """
+        subject = Subject.of(estimator)
+        design = subject.estimator._fitted()[0]
+        paths = list(zip(subject.parameter_names(), subject.path.T, strict=True))
+        coefs = [paths[j] for j in np.flatnonzero(design.spread(intercept, 1, 0))]
+        return cls(subject.estimator.path_steps_, coefs, paths[design.n_weights :]).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on `ax`, or in a new figure."""
+        self.params_ax_ = None
+        if ax is None and self.params:
+            ax, self.params_ax_ = style.new_axes(
+                2, size=(7.5, 5.6), sharex=True, height_ratios=[3, 2]
+            )
+            self._draw(self.params_ax_, self.params, "map parameter")
+        ax = ax or style.new_axes()
+        shared = self.params if self.params_ax_ is None else []
+        self._draw(ax, self.coefs + shared, "value" if shared else "coefficient")
+        if self.params_ax_ is not None:
+            ax.set_xlabel("")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    def _draw(self, ax: Any, paths: list[tuple[str, Array]], title: str) -> None:
+        most = MAX_PATHS // 2 if ax is self.params_ax_ else MAX_PATHS
+        shown = np.sort(np.argsort([-abs(path[-1]) for _, path in paths], kind="stable")[:most])
+        lines = [
+            ax.plot(
+                *style.outline(self.steps, paths[j][1], True),
+                label=paths[j][0],
+                **style.line_style(i),
+            )[0]
+            for i, j in enumerate(shown)
+        ]
+        ax.set_ylabel(title)
+        style.scale_steps(ax, self.steps[-1])
+        style.legend(ax, lines)
+        if len(paths) > most:
+            style.caption(ax, [f"the {most} largest of {len(paths):,}"])
+
+
+def _lines(ax: Any, *marks: str) -> list[Any]:
+    return [line for line in ax.lines if line.get_gid() in marks]
+
+
+def _draw(ax: Any, curve: Array, label: str, mark: str, look: dict[str, Any]) -> None:
+    dots = {"marker": "o", "markersize": 3.5} if len(curve) <= 30 else {}
+    ax.plot(
+        *style.outline(np.arange(len(curve)), curve, True), label=label, gid=mark, **look, **dots
+    )
