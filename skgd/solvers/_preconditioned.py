@@ -80,7 +80,9 @@ class Preconditioned(Stepper):
         """Bring the curvature up to date as far as that pays, and return the move it gives."""
         rough_cost, exact_cost = self.problem.curvature_costs
         # A frequency has no curvature while its wave has no amplitude.
-        complete = isinstance(self.curvature, Gram) and self.curvature.diagonal[movable(region)].all()
+        complete = (
+            isinstance(self.curvature, Gram) and self.curvature.diagonal[movable(region)].all()
+        )
         if exact_cost and self._previous and complete and isinstance(self.curvature, Gram):
             last = self._previous
             self.curvature = self.curvature.corrected(

@@ -1,0 +1,127 @@
+"""What must not change a result."""
+
+import pickle
+import pickletools
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
+from skgd._data import rows
+from skgd.features import Cycles, Linear, Quadratic
+from tests import data
+
+quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
+seeds = st.integers(0, 10_000)
+models = st.builds(
+    lambda kind, feature_map: kind(feature_map),
+    st.sampled_from([GDLinearRegressor, GDNonlinearLogisticClassifier]),
+    st.sampled_from([None, "linear", "auto", Quadratic(True), Linear() + Cycles(1)]),
+)
+
+
+def scores(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+def check(model, seed, fit_and_score):
+    X, y, _ = data.planted(seed, 300)
+    assert_allclose(fit_and_score(clone(model), X, y), scores(model.fit(X, y), X), atol=1e-5)
+
+
+@quick
+@given(models, seeds)
+def test_row_order(model, seed):
+    order = np.random.default_rng(seed).permutation(300)
+    check(model, seed, lambda model, X, y: scores(model.fit(X[order], y[order]), X))
+
+
+@quick
+@given(models, seeds, st.lists(st.floats(-12, 12), min_size=2, max_size=2))
+def test_units(model, seed, powers):
+    units = 10 ** np.array(powers)
+    check(model, seed, lambda model, X, y: scores(model.fit(X * units, y), X * units))
+
+
+@quick
+@given(models, seeds)
+def test_weights_equal_repeats(model, seed):
+    X, y, _ = data.planted(seed, 300)
+    w = np.random.default_rng(seed).integers(0, 4, 300)
+    repeated = clone(model).fit(X.repeat(w, axis=0), y.repeat(w))
+    assert_allclose(scores(model.fit(X, y, w), X[w > 0]), scores(repeated, X[w > 0]), atol=1e-5)
+
+
+@quick
+@given(models, seeds, st.integers(600, 3000))
+def test_block_size(model, seed, size):
+    def in_small_blocks(model, X, y):
+        with mock.patch.object(rows, "BLOCK_VALUES", size):
+            return scores(model.fit(X, y), X)
+
+    check(model, seed, in_small_blocks)
+
+
+@quick
+@given(models, seeds)
+def test_pickling(model, seed):
+    check(model, seed, lambda model, X, y: scores(pickle.loads(pickle.dumps(model.fit(X, y))), X))
+
+
+@pytest.mark.parametrize("solver", ["preconditioned", "adam"])
+@pytest.mark.parametrize("feature_map", [None, "auto", np.tanh])
+def test_a_pickle_holds_no_private_class_and_no_rows(solver, feature_map):
+    X, y, _ = data.planted(0, 20_000)
+    model = GDNonlinearLogisticClassifier(feature_map, solver=solver, tol=None, max_iter=3)
+    blob = pickle.dumps(model.fit(X, y).partial_fit(X, y), protocol=3)
+    names = {argument for op, argument, _ in pickletools.genops(blob) if op.name == "GLOBAL"}
+    assert not [
+        name
+        for name in names
+        if name.startswith("skgd") and "._" in name or " _" in name and "skgd" in name
+    ]
+    assert len(blob) < 20_000
+
+
+def test_pickles_of_format_1_open_whole():
+    with (Path(__file__).parent / "pickles" / "format_1.pickle").open("rb") as file:
+        stored = pickle.load(file)
+    for model, X, y, expected, formula in stored:
+        assert_allclose(scores(model, X), expected, atol=1e-10)
+        assert model.formula() == formula
+        assert len(model.loss_curve_) == model.n_iter_ + 1
+        assert_allclose(scores(model.partial_fit(X, y), X), expected, atol=0.1)
+
+
+def test_a_pickle_from_the_future_is_refused():
+    model = GDLinearRegressor().fit(*data.regression())
+    model._model["format"] = 99
+    with pytest.raises(ValueError, match="format 99"):
+        pickle.loads(pickle.dumps(model))
+
+
+def test_threads_change_nothing_and_leave_nothing_changed():
+    X, y = data.classification(60_000, 20)
+    models = [
+        GDLinearRegressor(),
+        GDNonlinearLogisticClassifier(),
+        GDNonlinearLogisticClassifier("linear"),
+    ]
+    with threadpool_limits(1):
+        alone = [clone(model).fit(X, y).coef_ for model in models]
+    with threadpool_limits(3), np.errstate(all="raise"):
+        before = threadpool_info(), np.geterr()
+        assert_array_equal(models[2].fit(X, y).coef_, alone[2])
+        with ThreadPoolExecutor(6) as pool:
+            together = list(pool.map(lambda model: clone(model).fit(X, y).coef_, models * 2))
+        assert (threadpool_info(), np.geterr()) == before
+    for found, expected in zip(together, alone * 2, strict=True):
+        assert_array_equal(found, expected)
