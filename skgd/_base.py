@@ -17,7 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skgd._data.rows import MemoryRows, Rows
+from skgd._data.rows import NO_ROWS, MemoryRows, Rows
+from skgd._data.survey import Survey
 from skgd._data.table import read_table
 from skgd._data.threads import borrowed_threads
 from skgd._fitting import stored
@@ -265,7 +266,9 @@ class BaseDescent(CallbackSupportMixin, BaseEstimator):
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
         if X_val is not None:
-            return rows, read_rows(self, X_val, y_val, None, type(self)._read_y, reset=False)
+            validation = read_rows(self, X_val, y_val, None, type(self)._read_y, reset=False)
+            Survey(validation, column_names(self), centred=False).check_columns()
+            return rows, validation
         if self.validation_fraction is None:
             return rows, None
         return hold_out(rows, self.validation_fraction, self._classifies, seed)
@@ -366,5 +369,5 @@ class BaseDescent(CallbackSupportMixin, BaseEstimator):
 def _some(rows: Rows) -> Rows:
     """Refuse rows in memory if none is left. Dask rows do so on their first pass."""
     if isinstance(rows, MemoryRows) and rows.n_rows == 0:
-        raise ValueError("Every sample_weight is zero, so there is no row to use.")
+        raise ValueError(NO_ROWS)
     return rows

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from skgd._base import BaseDescent
 from skgd._data.rows import Block, Rows
 from skgd._data.survey import Survey
-from skgd._docs import with_shared_docs
+from skgd._docs import public_estimator
 from skgd._losses import log_probabilities, probabilities
 from skgd._objective.assemble import Task
 from skgd._reporting.scores import Scorer
@@ -19,7 +19,7 @@ from skgd._validation.labels import Tally, class_factors, distinct, encode
 from skgd._validation.parameters import classic_map
 
 
-@with_shared_docs
+@public_estimator
 class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
     """Logistic regression on the terms of a feature map, with every step on record.
 

@@ -57,7 +57,7 @@ ATTRIBUTES = """feature_map_ : FeatureMap
         The steps taken.
     stop_reason_ : str
         "converged", "max_iter", "precision" (rounding hides any further gain), "early_stopping",
-        "no_improvement", "callback" or "partial_fit".
+        "no_improvement", "creeping", "callback" or "partial_fit".
     alpha_, l2_ : float
         The last learning rate, and the L2 penalty, that were used.
     n_features_in_ : int
@@ -66,6 +66,8 @@ ATTRIBUTES = """feature_map_ : FeatureMap
         Their names, if X had names."""
 
 
-def with_shared_docs(cls: T) -> T:
+def public_estimator(cls: T) -> T:
+    """Fill in the shared docs, and give the class the public path that pickles then record."""
+    cls.__module__ = "skgd"
     cls.__doc__ = (cls.__doc__ or "").format(parameters=PARAMETERS, attributes=ATTRIBUTES)
     return cls

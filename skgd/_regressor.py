@@ -11,7 +11,7 @@ from skgd._data.matrices import square_sums
 from skgd._data.moments import Moments
 from skgd._data.rows import Block, MemoryRows, Rows
 from skgd._data.survey import Survey
-from skgd._docs import with_shared_docs
+from skgd._docs import public_estimator
 from skgd._objective.assemble import Task
 from skgd._reporting.scores import Scorer
 from skgd._types import Array
@@ -19,7 +19,7 @@ from skgd._validation.inputs import column_names, is_lazy, read_targets
 from skgd.features import Linear
 
 
-@with_shared_docs
+@public_estimator
 class GDLinearRegressor(RegressorMixin, BaseDescent):
     """Least squares on the terms of a feature map, with every step on record.
 

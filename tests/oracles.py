@@ -11,7 +11,7 @@ def with_ones(X):
 def least_squares(X, y):
     """Return the fitted values of ordinary least squares on standardised columns."""
     centred = X - X.mean(axis=0)
-    A = with_ones(centred / np.where(centred.any(axis=0), centred.std(axis=0), 1))
+    A = with_ones(centred / np.where(np.ptp(X, axis=0) > 0, centred.std(axis=0), 1))
     return A @ np.linalg.lstsq(A, y, rcond=1e-12)[0]
 
 

@@ -253,7 +253,7 @@ def test_separable_classes_and_far_rows(feature_map, n_classes):
     y = np.digitize(X[:, 1], [0, 1][: n_classes - 1])
     model = GDNonlinearLogisticClassifier(feature_map).fit(X, y)
     assert np.abs(model.coef_).max() < 50
-    assert model.score(X, y) > 0.98
+    assert np.all((model.predict(X) == y) | (np.abs(X[:, 1] - np.rint(X[:, 1])) < 0.1))
     far = np.array([[1e9, -1e9], [1e200, 1e200], [-1e308, 1e308]])
     assert_allclose(model.predict_proba(far).sum(axis=1), 1)
     assert np.isfinite(model.predict_log_proba(far)).all()

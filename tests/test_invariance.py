@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -83,11 +84,7 @@ def test_a_pickle_holds_no_private_class_and_no_rows(solver, feature_map):
     model = GDNonlinearLogisticClassifier(feature_map, solver=solver, tol=None, max_iter=3)
     blob = pickle.dumps(model.fit(X, y).partial_fit(X, y), protocol=3)
     names = {argument for op, argument, _ in pickletools.genops(blob) if op.name == "GLOBAL"}
-    assert not [
-        name
-        for name in names
-        if name.startswith("skgd") and "._" in name or " _" in name and "skgd" in name
-    ]
+    assert not [name for name in names if re.match(r"skgd.*[. ]_", name)]
     assert len(blob) < 20_000
 
 

@@ -72,7 +72,7 @@ def test_real_tables_fit_silently_and_match_statsmodels(name):
     classifies = data.is_classification(name)
     kind = GDNonlinearLogisticClassifier if classifies else GDLinearRegressor
     assert kind().fit(X, y).stop_reason_ == "converged"
-    model, A = kind("linear", l2=0).fit(X, y), with_ones(scale(X))
+    model, A = kind("linear", l2=0).fit(X, y), with_ones((X - X.mean()) / X.std(ddof=0))
     expected = sm.Logit(y, A).fit(disp=0, tol=1e-12) if classifies else sm.OLS(y, A).fit()
     assert_allclose(model.coef_.ravel() * X.std(ddof=0), expected.params.iloc[1:], atol=1e-6)
     fitted = model.predict_proba(X)[:, 1] if classifies else model.predict(X)

@@ -93,10 +93,10 @@ def test_textbook_steps_on_the_same_rows_equal_a_fit():
 
 def test_memory_stops_growing():
     X, y = data.regression(2400, 20)
-    model = stream(GDLinearRegressor(), X[:1000], y[:1000], 2)
+    model = stream(GDLinearRegressor(), X[:1200], y[:1200], 2)
     size = len(pickle.dumps(model))
-    stream(model, X[1000:], y[1000:], 2)
-    assert len(pickle.dumps(model)) <= size + 700 * 8
+    stream(model, X[1200:], y[1200:], 2)
+    assert len(pickle.dumps(model)) <= size + 600 * model.loss_curve_.itemsize + 100
     assert model.path_steps_.tolist() == list(range(0, 1201, 4))
 
 

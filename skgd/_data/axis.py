@@ -16,6 +16,8 @@ FEW_VALUES = 12
 CYCLES_PER_VALUE = 2
 # Off a grid, this many bins per cycle keep 90% of the fastest wave's amplitude.
 BINS_PER_CYCLE = 4
+# So many gaps may be breaks in the record, and the span this many times what the values cover.
+LONG_GAPS, MAX_EMPTINESS = 10, 100
 MAX_BINS = 2**19
 
 
@@ -42,12 +44,16 @@ class Axis:
         n_values = len(gaps) + 1
         repeats = n_values < len(sample) / 2  # then the sample holds most of the values
         top = CYCLES_PER_VALUE * (n_values if repeats else n_values * n_rows / len(sample))
+        usual = np.sort(gaps)[: len(gaps) - min(len(gaps) // 20, LONG_GAPS)]
+        top *= min(gaps.mean() / usual.mean(), MAX_EMPTINESS)
         n_steps = _grid_steps(values, gaps)
         if 0 < n_steps <= min(top * BINS_PER_CYCLE, MAX_BINS):
             return cls(low, span, n_values, n_steps, max(n_steps / 2 - NYQUIST_MARGIN, SLOWEST))
         # The shortest common gap acts as the step of a grid with jitter.
+        top = min(top, MAX_BINS / BINS_PER_CYCLE)
+        gaps = gaps[gaps >= min(span / top / BINS_PER_CYCLE, gaps.max())]  # a burst is one value
         common_gap = np.partition(gaps, len(gaps) // 10)[len(gaps) // 10]
-        top = max(round(min(top, span / common_gap / 2, MAX_BINS / BINS_PER_CYCLE)), 1)
+        top = max(int(min(top, span / common_gap / 2)), 1)
         return cls(low, span, n_values, BINS_PER_CYCLE * top, top)
 
     @property

@@ -14,7 +14,7 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from skgd._data.matrices import is_dense
-from skgd._data.rows import MemoryRows, Rows, total
+from skgd._data.rows import NO_ROWS, MemoryRows, Rows, total
 from skgd._data.threads import borrowed_threads
 from skgd._types import Array, Matrix
 
@@ -84,7 +84,7 @@ class DaskRows(Rows):
             self.source.align(measure=True)
             self.source.n_rows, result = self._compute(function)
         if self.source.n_rows == 0:
-            raise ValueError("X has no rows, or every sample_weight is zero.")
+            raise ValueError(NO_ROWS)
         return result
 
     def relabel(self, function: Callable[[MemoryRows], MemoryRows]) -> DaskRows:

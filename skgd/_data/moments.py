@@ -104,7 +104,9 @@ class Range(NamedTuple):
 
 def row_count(weight: float, square_weight: float) -> float:
     """Return the number of rows that weights stand for; weights that sum to 1 are not one row."""
-    return float(np.fmax(weight, np.float64(weight) ** 2 / square_weight))
+    if not 1e-290 < square_weight < 1e290:
+        raise ValueError(f"sample_weight sums to {weight:g}, which is too extreme. Rescale it.")
+    return float(max(weight, weight**2 / square_weight))
 
 
 def _guess_anchor(part: Matrix) -> Array:

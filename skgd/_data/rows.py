@@ -26,6 +26,8 @@ ROW_OVERHEAD = 4
 # Blocks go to threads in this many runs. The number is fixed, so the order of a sum is too.
 RUNS = 8
 
+NO_ROWS = "There is no row to use: X is empty, or every sample_weight is zero."
+
 # glibc hands freed memory back to the system, and then faults it in again for the next block,
 # until it has seen one large array freed. That costs more than the arithmetic, so free one now.
 np.empty(30 * 2**20, dtype=np.uint8)

@@ -49,6 +49,10 @@ class Survey:
             self._axes[column] = Axis.of(self.sample.column(column), low, high, self.rows.n_rows)
         return self._axes[column]
 
+    def check_columns(self) -> None:
+        """Refuse missing values before a feature map can hide them."""
+        _ = self._summary
+
     def check(self, moments: Moments) -> None:
         """Refuse the columns if their `moments` show a value that cannot be used."""
         n_columns = len(self.names)

@@ -112,7 +112,7 @@ class Task:
     def _measure(self, feature_map: FeatureMap, cross: bool) -> Moments:
         plain = type(feature_map) is Linear and feature_map.columns is None
         if not plain:
-            self.survey.moments  # noqa: B018 - refuses bad values, which the map might hide
+            self.survey.check_columns()
         measure = partial(_term_moments, feature_map, self.totals is None, cross)
         moments = self.rows.sum(measure, feature_map._width(self.rows.sparse))
         if plain:

@@ -100,7 +100,10 @@ class Jacobian:
         """Return the diagonal of `gram`, and the curvature-weighted sums of the terms."""
         h = self.own_curvature()
         squares = np.column_stack([h.sum(axis=1), square_sums(self.terms, h)])
-        turns = sum(map(square_sums, self.turns, h))
+        turns = np.array(self.turns)
+        if self.loss.coupled:
+            turns -= np.einsum("ki,kij->ij", self.h, turns)
+        turns = np.einsum("ki,kij->j", self.h * self.w, turns**2)
         return np.append(squares, turns), correlate(self.terms, h)
 
     def _positions(self) -> Iterator[Array]:

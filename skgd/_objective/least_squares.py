@@ -12,7 +12,7 @@ from skgd._data.matrices import square_sums, stack
 from skgd._data.moments import Moments
 from skgd._data.rows import Block, Rows
 from skgd._objective.curved import DAMPING
-from skgd._objective.design import Design
+from skgd._objective.design import Design, combine
 from skgd._objective.jacobian import Triangle
 from skgd._objective.objective import Objective
 from skgd._types import Array
@@ -100,7 +100,7 @@ def summarise(rows: Rows, design: Design, moments: Moments) -> Array:
             rows.sum(partial(_squares, design, weak, means @ weak), width).max(initial=0)
             > COLLINEAR**2
         ):
-            return rows.sum(partial(_triangle, design), design.width(rows.sparse)).matrix
+            return _by_qr(rows, design)
         factor = (axes[:, firm] * np.sqrt(values[firm])).T
         explained = (axes[:, firm] / np.sqrt(values[firm])).T @ outer
 
@@ -113,6 +113,28 @@ def summarise(rows: Rows, design: Design, moments: Moments) -> Array:
     centred[-1, n_varying:] = unexplained
     root[1:, 1:][:, varies] = centred * scale
     return root
+
+
+def _by_qr(rows: Rows, design: Design) -> Array:
+    """Factor the rows, then correct the factor with the residuals, recomputed from the data."""
+    n_weights, width = design.shape[1], design.width(rows.sparse)
+    root = rows.sum(partial(_triangle, design), width).matrix
+    terms, targets = root[:, :n_weights], root[:, n_weights:]
+    norms = np.linalg.norm(terms, axis=0)
+    norms[norms == 0] = np.inf
+    inverse = np.linalg.pinv(terms / norms, rtol=COLLINEAR) / norms[:, None]
+    weights = inverse @ targets
+    slopes = rows.sum(partial(_exact_slopes, design, weights), width)
+    targets += inverse.T @ (slopes.astype(np.float64) - terms.T @ (targets - terms @ weights))
+    return root
+
+
+def _exact_slopes(design: Design, weights: Array, block: Block) -> Array:
+    """Large residuals cancel in these sums, and the solution magnifies what rounding leaves."""
+    terms = design.expand(block.X, np.empty(0)).terms
+    errors = (block.y - design.origin).T - combine(terms, weights.T)
+    errors = (errors if block.w is None else errors * block.w).astype(np.longdouble)
+    return np.vstack([errors.sum(axis=1), terms.T @ errors.T])
 
 
 def _squares(design: Design, directions: Array, means: Array, block: Block) -> Array:

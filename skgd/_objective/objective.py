@@ -81,6 +81,7 @@ class Objective:
         self.smooth = settings.l1 == 0
         ridge = self.l2 * penalised**2
         design.split(ridge)[0][:, 0] = settings.anchored * WEAK_PRIOR / self.count
+        self.linear = np.arange(design.size) < design.n_weights
         self.quadratic = not self.loss.classifies and design.size == design.n_weights
         self.penalty = Penalty(ridge, None if self.smooth else settings.l1 * penalised)
         if not settings.fit_intercept:  # a constant term can stand in for the intercept

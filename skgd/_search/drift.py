@@ -18,6 +18,8 @@ FEWEST_TURNS = 1.5
 NEIGHBOUR_SHARE, FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 0.4, 8, 40
 # So many of the neighbours may be cycles themselves.
 OTHER_CYCLES = 2
+# A wave may owe all but one part in so many of its power to other terms that resemble it.
+OVERLAP = 3
 
 
 def mark_drift(
@@ -43,7 +45,11 @@ def mark_drift(
     needed = threshold(FALSE_CLAIM / n_columns / spectrum.trials(frequencies), 2 * freedom)
     marked = copy(part)
     marked.learned_, marked.drift_ = part.learned_.copy(), part.drift_.copy()
-    own = lines * freedom if evidence is None else np.minimum(lines * freedom, evidence[waves])
+    own = (
+        lines * freedom
+        if evidence is None
+        else np.minimum(lines * freedom, OVERLAP * evidence[waves])
+    )
     marked.learned_[waves] = _stand_out(spectrum, frequencies, lines, own, needed)
     marked.drift_[waves] = ~marked.learned_[waves] | (frequencies < FEWEST_TURNS)
     return marked

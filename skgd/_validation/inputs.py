@@ -108,7 +108,7 @@ def _numbers(data: Any, name: str) -> Array:
 
 def _array(data: Any, name: str) -> Array:
     if np.ma.is_masked(data):
-        raise ValueError(f"{name} contains masked values. Drop those rows.")
+        raise ValueError(f"{name} contains missing (masked) values. Drop those rows.")
     values = np.asarray(data)
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but {name} is complex.")
@@ -125,4 +125,6 @@ def read_targets(y: Any) -> Array:
 
 def read_labels(y: Any) -> Array:
     y = _array(y, "y")
+    if y.ndim not in (1, 2):
+        raise ValueError(f"y should be a 1d array, got shape {y.shape}.")
     return y if y.ndim == 1 else column_or_1d(y, warn=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -17,8 +17,8 @@ from skgd._data.table import read_table
 from skgd._types import Array, Matrix
 from skgd.features._text import Written, quoted
 
-# The relative step at which a central difference has its least error.
-DIFFERENCE_STEP = 6e-6
+# The relative steps at which first and second central differences have their least error.
+DIFFERENCE_STEP, BEND_STEP = 6e-6, 1e-4
 
 
 class Expansion(NamedTuple):
@@ -73,11 +73,9 @@ class FeatureMap(BaseEstimator):
 
         The default takes central differences.
         """
-        sizes = np.maximum(np.abs(params), 1e-3 * np.abs(self.params_))
-        steps = np.diag(DIFFERENCE_STEP * np.where(sizes > 0, sizes, 1))
         return [
-            (self._terms(X, params + step) - self._terms(X, params - step)) / (2 * step.sum())
-            for step in steps
+            (above - below) / (2 * step)
+            for step, above, below in self._nudged(X, params, DIFFERENCE_STEP)
         ]
 
     def names(self, columns: list[str]) -> list[str]:
@@ -103,12 +101,20 @@ class FeatureMap(BaseEstimator):
     def _bind(self, survey: Survey) -> None:
         """Fit the map to the columns, as far as that is possible without the targets."""
         self._choose_columns(survey)
-        survey.moments  # noqa: B018 - refuses missing values before user code sees them
+        survey.check_columns()
         X, _, w = survey.sample.sample(max(BLOCK_VALUES // len(survey.names), 64)).whole()
         X = self._visible(X)
         params = self.start(X, np.ones(len(X)) if w is None else w.copy())
         self.params_ = np.array(params, dtype=np.float64).ravel()
-        self.n_terms_ = self._terms(X, self.params_).shape[1]
+        terms = self._terms(X.copy(), self.params_)
+        self.n_terms_ = terms.shape[1]
+        half = len(X) // 2 + 1
+        again, sizes = self._terms(X[:half], self.params_), np.abs(terms).max(axis=0)
+        if again.shape != terms[:half].shape or (np.abs(again - terms[:half]) > 1e-5 * sizes).any():
+            raise ValueError(
+                f"The terms that {self!r} gives a row depend on the other rows, so they would differ "
+                "between fit and predict. Put such a step, a scaler for example, in a Pipeline."
+            )
 
     def _choose_columns(self, survey: Survey) -> None:
         names = survey.names
@@ -145,7 +151,23 @@ class FeatureMap(BaseEstimator):
             return Expansion(terms)
         derivatives = np.asarray(self.derivatives(self._visible(X), params), dtype=np.float64)
         slopes = np.hstack(list(derivatives.reshape(len(params), *terms.shape)))
-        return Expansion(terms, slopes, np.zeros_like(slopes) if order == 2 else None)
+        if order == 1:
+            return Expansion(terms, slopes)
+        nudged = self._nudged(self._visible(X), params, BEND_STEP)
+        bends = [(above - 2 * terms + below) / step**2 for step, above, below in nudged]
+        return Expansion(terms, slopes, np.hstack(bends))
+
+    def _nudged(
+        self, X: Array, params: Array, share: float
+    ) -> Iterator[tuple[float, Array, Array]]:
+        """Yield, for each parameter, a small step and the terms on either side of it."""
+        sizes = np.maximum(np.abs(params), 0.1 * np.abs(self.params_))
+        for move in np.diag(share * np.where(sizes > 0, sizes, 1)):
+            yield (
+                move.sum(),
+                self._terms(X.copy(), params + move),
+                self._terms(X.copy(), params - move),
+            )
 
     def _links(self) -> tuple[Array, Array]:
         """Return the term and the parameter of each column of slopes."""

@@ -77,6 +77,8 @@ def descend(
             descent.reason = "early_stopping" if patience.validated else "no_improvement"
         elif stepper.exhausted and stopping.tol is not None:
             descent.reason = "precision"
+        elif stepper.creeping and stopping.tol is not None:
+            descent.reason = "creeping"
         elif len(history.losses) > stopping.max_iter:
             descent.reason = "max_iter"
     if patience and patience.validated and descent.reason != "diverged":

@@ -18,10 +18,12 @@ STALE = 1e-3
 STEPS_ANYWAY = 4
 # The distance that those plans aim for.
 GOAL = 1e-6
+# If so many Newton steps gain less than this share, a map's parameter is on its way to infinity.
+CREEP_STEPS, CREEP_GAIN = 200, 1e-4
 # Over a step shorter than this the curvature hardly changes.
 NEARBY = 0.01
 # Stop without the next step if it is this many times below the tolerance.
-COSTLY_MARGIN, CHEAP_MARGIN = 2, 100
+COSTLY_MARGIN, CHEAP_MARGIN, QUADRATIC_MARGIN = 2, 100, 1e8
 
 
 class Preconditioned(Stepper):
@@ -35,6 +37,7 @@ class Preconditioned(Stepper):
         self._length = self._remaining = math.inf
         self._idle_steps = 0
         self._caution = 1.0
+        self._mark = n_steps, math.inf
 
     def within(self, point: Point, tol: float) -> bool:
         current = self._length < NEARBY or self.problem.quadratic
@@ -42,6 +45,7 @@ class Preconditioned(Stepper):
             return self._remaining < tol
         # The curvature at hand tells how long the next step would be, without reading the data.
         margin = COSTLY_MARGIN if self.problem.curvature_costs[1] else CHEAP_MARGIN
+        margin = QUADRATIC_MARGIN if self._length > NEARBY else margin
         length = self._move(point, self.problem.region(point.theta, point.gradient))[1]
         return length * margin < tol and length < self._length / 3
 
@@ -74,6 +78,10 @@ class Preconditioned(Stepper):
         self._idle_steps = self._idle_steps + 1 if idle and self.automatic else 0
         self.exhausted = self._idle_steps >= 3 and self.curvature.exact
         self._previous, self._length = point, length
+        if reached.value < (1 - CREEP_GAIN) * self._mark[1]:
+            self._mark = self.n_steps, reached.value
+        slow = self.n_steps - self._mark[0] > CREEP_STEPS
+        self.creeping = slow and self.automatic and not self.problem.linear.all()
         return reached
 
     def _plan(self, point: Point, region: Region) -> tuple[Array, float]:
@@ -112,12 +120,26 @@ class Preconditioned(Stepper):
         while True:
             trial = self.problem.evaluate(point.theta + self.alpha * move)
             slope = self.alpha * promise
-            if trial.value <= point.value - SUFFICIENT * slope + noise:
+            ceiling = point.value - SUFFICIENT * slope + noise
+            if trial.value <= ceiling:
                 return trial
+            if slope > 100 * noise and (mended := self._mended(trial)).value <= ceiling:
+                return mended
             if not slope > max(noise, 1e-30 * self.problem.baseline):
                 return point
             parabola = slope / (2 * (trial.value - point.value + slope))
             self.alpha *= min(parabola, 0.5) if parabola > 0.1 else 0.1
+
+    def _mended(self, trial: Point) -> Point:
+        """Refit the coefficients to the map's parameters. They lie along a curved valley, which a
+        straight step soon leaves."""
+        problem, linear = self.problem, self.problem.linear
+        if linear.all() or not np.isfinite(trial.value):
+            return trial
+        slope, lower, upper = problem.region(trial.theta, trial.gradient)
+        region = Region(slope, np.where(linear, lower, 0), np.where(linear, upper, 0))
+        curvature = problem.curvature(trial.theta, movable(region), self._rough)
+        return problem.evaluate(trial.theta + newton_move(curvature, region))
 
     def _batch_rate(self, curvature: Curvature) -> float:
         """Return a rate at which no batch can overshoot."""

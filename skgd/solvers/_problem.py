@@ -42,6 +42,8 @@ class Problem(Protocol):
     smooth: bool
     #: Whether the curvature is the same everywhere.
     quadratic: bool
+    #: Marks the parameters in which the scores are linear.
+    linear: Array
     #: The price of rough and of exact curvature, in gradients; zero if it is negligible.
     curvature_costs: tuple[float, float]
     #: The loss of a model that ignores X.

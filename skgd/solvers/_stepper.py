@@ -29,6 +29,8 @@ class Stepper(ABC):
     alpha: float = 1.0
     #: Whether rounding now hides any further progress.
     exhausted = False
+    #: Whether the loss is falling, but towards no optimum.
+    creeping = False
     #: The curvature that was last used, if any.
     curvature: Curvature | None = None
     #: The update rule's own state.

@@ -44,10 +44,13 @@ def judge(descent: Descent, stepper: Stepper, stopping: Stopping) -> str | None:
     if rises.any() and not stepper.automatic:
         cause = "is rising slowly" if climbing else "oscillates"
         remedy = f"Lower alpha to {stepper.safe_rate(descent.point):.3g}, or use alpha='auto'."
+    elif reason == "creeping":
+        cause = "creeps down without end"
+        remedy = "The data does not settle the feature map's parameters; try a simpler map."
     elif reason == "precision":
         cause = "stopped falling short of the optimum"
         remedy = "Check that the feature map is smooth and that its derivatives are right."
-    elif abs(recent[-1] - recent[0]) <= rounding(problem, recent[-1]):
+    elif abs(recent[-1] - recent[0]) <= 1e-10 * recent[-1]:
         cause, remedy = "no longer changes", "Raise tol, or change alpha."
     else:
         cause = "is still falling"

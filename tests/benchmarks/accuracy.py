@@ -104,10 +104,3 @@ def search():
             for seed in range(100)
         )
         print(f"{name}: no cycle listed in {empty}/200; an added cycle listed in {found}/100")
-
-
-def main():
-    search()
-    if data.SHARED.is_dir():
-        held_out()
-        forecast()

@@ -41,10 +41,15 @@ def penalised_log_loss(X, y, w=None, strength=0.1):
     return objective
 
 
-def logistic_peers(X, y, solvers=("lbfgs", "newton-cholesky"), C=10, **options):
+def logistic_peers(X, y, solvers=("lbfgs", "newton-cholesky"), C=10, l1_ratio=0, **options):
     return {
         solver: [
-            fit(LogisticRegression(C=C, solver=solver, tol=tol, max_iter=2000), X, y, **options)
+            fit(
+                LogisticRegression(C=C, l1_ratio=l1_ratio, solver=solver, tol=tol, max_iter=2000),
+                X,
+                y,
+                **options,
+            )
             for tol in TOLERANCES
         ]
         for solver in solvers
