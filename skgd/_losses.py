@@ -32,7 +32,7 @@ class Loss(Protocol):
 
 
 def _total(values: Array, w: Array | None) -> float:
-    return values.sum() if w is None else values @ w
+    return float(values.sum() if w is None else values @ w)
 
 
 @dataclass(frozen=True)

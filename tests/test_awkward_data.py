@@ -80,7 +80,7 @@ def test_degenerate_columns_give_least_squares(name):
 @pytest.mark.parametrize("name", ["constant", "collinear", "collinear with an offset"])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_degenerate_columns_do_not_change_an_unpenalised_classifier(name, n_classes):
-    X, y, _ = degenerate(name)
+    X = degenerate(name)[0]
     labels, model = np.arange(60) % n_classes, GDNonlinearLogisticClassifier("linear", l2=0)
     expected = model.fit(X[:, :3], labels).predict_proba(X[:, :3])
     assert_allclose(model.fit(X, labels).predict_proba(X), expected, atol=1e-7)
@@ -165,7 +165,7 @@ FORMS = {
 @pytest.mark.parametrize("feature_map", [None, "auto", Quadratic(True), with_squares])
 def test_containers_and_types(form, feature_map):
     X, y = whole_numbers()
-    X = np.column_stack([X + [0, 1000], np.arange(400) % 3 == 0])
+    X = np.column_stack([X + np.array([0, 1000]), np.arange(400) % 3 == 0])
     for kind in KINDS:
         expected, model = kind(feature_map).fit(X, y), kind(feature_map).fit(FORMS[form](X), y)
         assert_allclose(model.coef_, expected.coef_, rtol=1e-6, atol=1e-9)

@@ -146,7 +146,7 @@ def test_changed_columns():
     model = GDLinearRegressor().fit(FRAME.assign(b=DAYS), Y)
     with pytest.raises(ValueError, match="missing:\n- b"):
         model.predict(FRAME[["a"]])
-    with pytest.raises(ValueError, match="'b' held times without a zone.*times with a zone"):
+    with pytest.raises(ValueError, match=r"'b' held times without a zone.*times with a zone"):
         model.predict(FRAME.assign(b=DAYS.tz_localize("UTC")))
 
 

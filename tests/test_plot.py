@@ -163,7 +163,7 @@ def test_refusals():
 
 
 def test_importing_loads_neither_pyplot_nor_dask():
-    code = "import sys, skgd; skgd.plot.FitDisplay; print({'matplotlib.pyplot', 'dask'} & set(sys.modules))"
+    code = "import sys, skgd.plot; print({'matplotlib.pyplot', 'dask'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

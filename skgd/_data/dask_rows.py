@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,12 +10,14 @@ from typing import Any, TypeVar
 
 import dask
 import dask.array as da
+import dask.threaded
 import numpy as np
 from dask.delayed import Delayed
+from dask.task_spec import Task, TaskRef
 from scipy import sparse
 
 from skgd._data.matrices import is_dense
-from skgd._data.rows import NO_ROWS, MemoryRows, Rows, total
+from skgd._data.rows import NO_ROWS, Block, MemoryRows, Rows, total
 from skgd._data.threads import borrowed_threads
 from skgd._types import Array, Matrix
 
@@ -45,7 +48,7 @@ class _Source:
     def align(self, measure: bool) -> None:
         X, *others = self.collections
         first = partitions(X)
-        columns = [first]
+        columns: list[list[Any]] = [first]
         sizes = _sizes(X, measure)
         for other in others:
             if other is None:
@@ -56,7 +59,11 @@ class _Source:
                 columns.append(own)
             else:
                 return self.align(measure=True)
-        self.parts = list(zip(*columns, strict=True))
+        self.keys = [
+            [None if p is None else p.key for p in part] for part in zip(*columns, strict=True)
+        ]
+        graphs = {id(p.dask): p.dask for column in columns for p in column if p is not None}
+        self.graph = {key: task for graph in graphs.values() for key, task in graph.items()}
 
 
 @dataclass
@@ -94,14 +101,28 @@ class DaskRows(Rows):
         share = min(size, max(SAMPLE_VALUES // self.source.n_columns, 64)) / self.n_rows
         X, y, w = zip(*self.reduce(partial(_sample, share)), strict=True)
         joined = sparse.vstack(X, format="csr") if self.sparse else np.concatenate(X)
-        return MemoryRows(joined, np.concatenate(y), np.concatenate(w))
+        weights = None if w[0] is None else np.concatenate(w)
+        return MemoryRows(joined, np.concatenate(y), weights)
 
     def _compute(self, function: Callable[[MemoryRows], T]) -> tuple[int, T]:
-        job = dask.delayed(partial(_visit, self.source.read, self.steps, function), traverse=False)
-        sums = [dask.delayed(_call)(job, *part) for part in self.source.parts]
-        while len(sums) > 1:
-            sums = [dask.delayed(total)(sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
-        return sums[0].compute()
+        # One task per partition, built by hand: on small partitions the graph is most of the cost.
+        name = f"skgd-{uuid.uuid4().hex}"
+        job = partial(_visit, self.source.read, self.steps, function)
+        tasks = [
+            Task((name, i), job, *(item and TaskRef(item) for item in keys))
+            for i, keys in enumerate(self.source.keys)
+        ]
+        sums = tasks
+        while len(sums) > FAN_IN:
+            groups = (sums[i : i + FAN_IN] for i in range(0, len(sums), FAN_IN))
+            sums = [
+                Task((name, len(tasks) + i), _add_up, *(task.ref() for task in group))
+                for i, group in enumerate(groups)
+            ]
+            tasks = tasks + sums
+        graph = self.source.graph | {task.key: task for task in tasks}
+        get = dask.base.get_scheduler() or dask.threaded.get
+        return total(get(graph, [task.key for task in sums]))
 
 
 def empty_like(X: Any) -> Any:
@@ -159,6 +180,10 @@ def _call(function: Callable[..., T], *arguments: Any) -> T:
     return function(*arguments)
 
 
+def _add_up(*sums: T) -> T:
+    return total(sums)
+
+
 def _visit(
     read: Callable[..., MemoryRows],
     steps: tuple[Callable[[MemoryRows], MemoryRows], ...],
@@ -174,6 +199,5 @@ def _visit(
         return part.n_rows, function(part) if part.n_rows else None
 
 
-def _sample(share: float, part: MemoryRows) -> list[tuple[Matrix, Array, Array]]:
-    X, y, w = part.sample(int(np.ceil(share * part.n_rows))).whole()
-    return [(X, y, np.ones(len(y)) if w is None else w)]
+def _sample(share: float, part: MemoryRows) -> list[Block]:
+    return [part.sample(int(np.ceil(share * part.n_rows))).whole()]

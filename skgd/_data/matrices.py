@@ -81,4 +81,8 @@ def square_sums(matrix: Matrix, w: Array | None) -> Array:
     """Return each column's weighted sum of squares."""
     if w is None and is_dense(matrix):
         return np.einsum("ij,ij->j", matrix, matrix)
-    return (np.ones(matrix.shape[0]) if w is None else w) @ matrix**2
+    if is_dense(matrix):
+        return dot(w, matrix**2)
+    rows = matrix.tocsr()
+    squares = sparse.csr_array((rows.data**2, rows.indices, rows.indptr), rows.shape)
+    return (np.ones(rows.shape[0]) if w is None else w) @ squares

@@ -15,6 +15,8 @@ from skgd._types import Array, Matrix
 FAR = 10.0
 # Rows that are looked at to guess whether a block needs centring.
 PROBE_ROWS = 16
+# With fewer values than this, the guess would cost more than measuring twice.
+SMALL_BLOCK = 20_000
 
 
 class Moments:
@@ -29,13 +31,15 @@ class Moments:
         self.offset = offset
         #: Σ w·(x − mean)², as a matrix or as its diagonal.
         self.scatter = scatter
+        self.mean = anchor + offset
+        self.variance = np.maximum(scatter.diagonal() if scatter.ndim == 2 else scatter, 0) / weight
 
     @classmethod
     def of(cls, parts: Sequence[Matrix], w: Array | None, cross: bool = False) -> Moments:
         """Measure one block whose columns are those of `parts`, side by side."""
         anchors = [_guess_anchor(part) for part in parts]
         moments = cls._about(parts, anchors, w, cross)
-        if (moments.offset**2 > FAR**4 * moments.variance).any():  # a poor guess
+        if (moments.offset**2 > 4 * FAR**2 * moments.variance).any():  # a poor guess
             ends = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)
             moments = cls._about(parts, np.split(moments.far_mean, ends), w, cross)
         return moments
@@ -53,7 +57,7 @@ class Moments:
             scatter = _cross_products(parts, w) - sums[:, None] * offset
         else:
             scatter = np.concatenate([square_sums(part, w) for part in parts]) - sums * offset
-        return cls(weight, weights @ weights, np.concatenate(anchors), offset, scatter)
+        return cls(weight, float(weights @ weights), np.concatenate(anchors), offset, scatter)
 
     def __add__(self, other: Moments) -> Moments:
         weight = self.weight + other.weight
@@ -66,23 +70,15 @@ class Moments:
         return Moments(weight, square_weight, self.anchor, self.offset + pull, scatter)
 
     @property
-    def mean(self) -> Array:
-        return self.anchor + self.offset
-
-    @property
-    def variance(self) -> Array:
-        squares = self.scatter.diagonal() if self.scatter.ndim == 2 else self.scatter
-        return np.maximum(squares, 0) / self.weight
-
-    @property
     def far_mean(self) -> Array:
         """The mean of each column that needs centring, and zero for the others."""
-        mean = self.mean
-        return np.where(mean**2 > FAR**2 * self.variance, mean, 0.0)
+        return np.where(self.mean**2 > FAR**2 * self.variance, self.mean, 0.0)
 
     def diagonal(self) -> Moments:
         """Drop the cross products."""
-        scatter = self.variance * self.weight
+        if self.scatter.ndim == 1:
+            return self
+        scatter = self.scatter.diagonal().copy()
         return Moments(self.weight, self.square_weight, self.anchor, self.offset, scatter)
 
 
@@ -110,7 +106,7 @@ def row_count(weight: float, square_weight: float) -> float:
 
 
 def _guess_anchor(part: Matrix) -> Array:
-    if not is_dense(part):
+    if not is_dense(part) or part.size < SMALL_BLOCK:
         return np.zeros(part.shape[1])
     probe = part[:: len(part) // PROBE_ROWS + 1]
     return np.where(np.abs(probe[0]) > FAR * np.abs(probe - probe[0]).max(axis=0), probe[0], 0.0)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -72,6 +72,10 @@ class Rows(ABC):
     def sample(self, size: int) -> MemoryRows:
         """Return at most about `size` rows from all over the data, the same ones each time."""
 
+    def require_some(self) -> Self:
+        """Refuse to have no rows. Rows that are not yet counted do so on their first pass."""
+        return self
+
     def sum(self, function: Callable[[Block], T], width: int = 0) -> T:
         """Add up `function` over the blocks. It makes about `width` values of each row."""
         return self.reduce(lambda part: part.sum(function, width))
@@ -104,6 +108,11 @@ class MemoryRows(Rows):
         index = positions if self.index is None else self.index[positions]
         w = None if self.w is None else self.w[positions]
         return MemoryRows(self.X, self.y[positions], w, index)
+
+    def require_some(self) -> Self:
+        if self.n_rows == 0:
+            raise ValueError(NO_ROWS)
+        return self
 
     def whole(self) -> Block:
         return self._block((0, self.n_rows))
@@ -140,6 +149,16 @@ class MemoryRows(Rows):
         values = self.X[:, [position]].toarray()[:, 0] if self.sparse else self.X[:, position]
         return np.asarray(values if self.index is None else values[self.index], dtype=np.float64)
 
+    def chunks(self, size: int) -> Iterator[MemoryRows]:
+        """Yield the rows in order, `size` at a time."""
+        if self.n_rows <= size:
+            yield self
+            return
+        for start in range(0, self.n_rows, size):
+            own = slice(start, start + size)
+            X, index = (self.X[own], None) if self.index is None else (self.X, self.index[own])
+            yield MemoryRows(X, self.y[own], None if self.w is None else self.w[own], index)
+
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         """Yield every row once, in random order."""
         order = rng.permutation(self.n_rows)
@@ -169,7 +188,8 @@ class MemoryRows(Rows):
                 X = take_rows(self.X, self.index[rows])
             else:
                 X = self.X if span == (0, self.X.shape[0]) else self.X[rows]
-            X = X.astype(np.float64, copy=False)
+            # Data that came over a network may be unaligned, and BLAS cannot read that.
+            X = X.astype(np.float64, copy=not (self.sparse or X.flags.aligned))
             if self.sparse and len(self._sparse_blocks) < 4 * RUNS:  # slicing these copies them
                 self._sparse_blocks[span] = X
         return Block(X, self.y[rows], None if self.w is None else self.w[rows])

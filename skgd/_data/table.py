@@ -48,7 +48,7 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
     return _join([read_series(series) for series in frame.iter_columns()], len(frame))
 
 
-def read_series(series: nw.Series[Any]) -> tuple[Array, str | None]:
+def read_series(series: Any) -> tuple[Array, str | None]:
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

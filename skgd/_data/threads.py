@@ -22,11 +22,9 @@ def _blas() -> ThreadpoolController:
 
 
 @cache
-def _pool(n_threads: int) -> ThreadPoolExecutor:
+def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Threads do not survive a fork, so each `process` has its own."""
     return ThreadPoolExecutor(n_threads, WORKER_NAME)
-
-
-os.register_at_fork(after_in_child=_pool.cache_clear) if os.name == "posix" else None
 
 
 class _Loan:
@@ -66,5 +64,7 @@ def spread(function: Callable[[Any], T], items: Sequence[Any], gather: Callable[
     if len(items) == 1 or current_thread().name.startswith(WORKER_NAME):
         return gather(map(function, items))
     with borrowed_threads() as n_threads:
-        run: Callable[..., Iterable[T]] = map if n_threads == 1 else _pool(n_threads).map
+        run: Callable[..., Iterable[T]] = (
+            map if n_threads == 1 else _pool(n_threads, os.getpid()).map
+        )
         return gather(run(np.errstate(all="ignore")(function), items))

@@ -11,7 +11,7 @@ from skgd._objective.objective import Objective
 from skgd._search.forward import is_open, search
 from skgd._search.model import head_start
 from skgd._types import Array
-from skgd.features import Cycles, FeatureMap
+from skgd.features import Cycles, FeatureMap, Joined
 from skgd.solvers._problem import Point
 
 
@@ -63,11 +63,13 @@ def resumed_start(
 
 def _without_search(task: Task, feature_map: FeatureMap, params: Any) -> FeatureMap:
     """Use the given parameters at once, if there is no doubt about which wave each is for."""
-    for part in feature_map._leaves():
+    parts = feature_map._leaves()
+    for i, part in enumerate(parts):
         if isinstance(part, Cycles) and part.n_cycles != "auto" and len(part.columns_) == 1:
             columns = np.repeat(part.columns_, int(part.n_cycles))
-            vars(part).update(vars(part._with_more(columns, columns * np.nan, task.survey)))
-    if any(isinstance(part, Cycles) and is_open(part) for part in feature_map._leaves()):
+            parts[i] = part._with_more(columns, columns * np.nan, task.survey)
+    feature_map = Joined(parts) if isinstance(feature_map, Joined) else parts[0]
+    if any(isinstance(part, Cycles) and is_open(part) for part in parts):
         raise ValueError(
             "map_params_init cannot say which column each cycle is on. Give each Cycles one "
             "column and a whole number for n_cycles."

@@ -19,6 +19,7 @@ from skgd.solvers._curvature import Curvature
 from skgd.solvers._problem import Point
 
 FORMAT = 1
+MOMENTS = "weight", "square_weight", "anchor", "offset", "scatter"
 
 
 def check_format(stored: dict[str, Any]) -> None:
@@ -46,7 +47,7 @@ def unpack_design(feature_map: FeatureMap, stored: dict[str, Any]) -> Design:
 
 def pack_memory(objective: Objective, past: Past | None) -> dict[str, Any]:
     return {
-        "moments": dict(vars(objective.moments)),
+        "moments": {name: getattr(objective.moments, name) for name in MOMENTS},
         "count": objective.count,
         "root": objective.root if isinstance(objective, LeastSquares) else None,
         "past": past and dict(vars(past)),

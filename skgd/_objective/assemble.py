@@ -33,6 +33,13 @@ class Memory:
     root: Array | None = None
     past: Past | None = None
 
+    @property
+    def kind(self) -> type[Objective] | None:
+        """The objective that can go on from here; None if only the moments were kept."""
+        if self.past is None:
+            return None if self.root is None else LeastSquares
+        return DenseObjective if self.past.curvature.ndim == 2 else WideObjective
+
 
 @dataclass(frozen=True)
 class Task:
@@ -48,49 +55,47 @@ class Task:
     #: Whether the steps need the rows themselves, as batches do.
     needs_rows: bool = False
 
-    def for_stream(self) -> Task:
-        """A few rows are always separable, and a fit that runs away keeps nothing of them."""
-        weak = self.totals is not None and self.settings.l2 == 0
-        settings = replace(self.settings, l2="auto") if weak else self.settings
-        return replace(
-            self, settings=replace(settings, anchored=self.totals is not None), needs_rows=False
-        )
+    def for_stream(self, textbook: bool) -> Task:
+        settings = self.settings
+        if self.totals is not None and not textbook:
+            # A few rows are always separable, and a fit that runs away keeps nothing of them.
+            settings = replace(settings, l2=settings.l2 or "auto", anchored=True)
+        return replace(self, settings=settings, needs_rows=textbook)
 
     def objective(
         self, feature_map: FeatureMap, kept: Design | None = None, memory: Memory | None = None
     ) -> Objective:
         """Return the objective; a stream passes its design, to be `kept`, and its `memory`."""
-        rows, n_terms = self.rows, feature_map.n_terms_
+        kind = (memory and memory.kind) or self._kind(feature_map)
+        moments = self._measure(feature_map, cross=kind is LeastSquares)
+        design = kept or self._design(feature_map, moments)
+        count = row_count(*(self.sample_weights or (moments.weight, moments.square_weight)))
+        weight, seen = moments.weight, moments.diagonal()
+        if memory:
+            seen, count = memory.moments + seen, memory.count + count
+            weight = seen.weight if memory.kind else weight
+        loss, baseline = self.loss(design), self._baseline(seen)
+        common = design, loss, self.rows, self.settings, seen, weight, count, baseline
+        if kind is not LeastSquares:
+            return kind(*common, memory.past if memory else None)
+        root = summarise(self.rows, design, moments)
+        if memory and memory.root is not None:
+            root = Triangle(np.vstack([memory.root, root])).matrix
+        return LeastSquares(*common, root=root)
+
+    def _kind(self, feature_map: FeatureMap) -> type[Objective]:
+        n_terms = feature_map.n_terms_
         size = self.n_outputs * (1 + n_terms) + len(feature_map.params_)
         if size > MAX_PARAMETERS:
             raise ValueError(
                 f"{n_terms:,} terms for {self.n_outputs:,} output(s) make {size:,} parameters, and "
                 f"the limit is {MAX_PARAMETERS:,}. Use fewer columns or a smaller feature map."
             )
-        limit = SPARSE_MATRIX_LIMIT if rows.sparse else MATRIX_LIMIT
+        limit = SPARSE_MATRIX_LIMIT if self.rows.sparse else MATRIX_LIMIT
         quadratic = self.totals is None and len(feature_map.params_) == 0
-        summed = quadratic and n_terms + self.n_outputs <= limit and not self.needs_rows
-        wide = size > limit
-        if memory and (memory.past or memory.root is not None):  # go on as the stream began
-            summed = memory.root is not None
-            wide = memory.past is not None and memory.past.curvature.ndim == 1
-        moments = self._measure(feature_map, cross=summed)
-        design = kept or self._design(feature_map, moments)
-        root = summarise(rows, design, moments) if summed else None
-        moments = moments.diagonal()
-        count = row_count(*(self.sample_weights or (moments.weight, moments.square_weight)))
-        weight = moments.weight
-        if memory:
-            moments, count = memory.moments + moments, memory.count + count
-            if memory.past or memory.root is not None:
-                weight = moments.weight
-            if memory.root is not None:
-                root = Triangle(np.vstack([memory.root, root])).matrix
-        baseline = self._baseline(moments)
-        common = design, self.loss(design), rows, self.settings, moments, weight, count, baseline
-        if root is not None:
-            return LeastSquares(*common, root=root)
-        return (WideObjective if wide else DenseObjective)(*common, memory and memory.past)
+        if quadratic and n_terms + self.n_outputs <= limit and not self.needs_rows:
+            return LeastSquares
+        return WideObjective if size > limit else DenseObjective
 
     def loss(self, design: Design) -> Loss:
         if self.totals is None:
@@ -118,15 +123,14 @@ class Task:
         if plain:
             self.survey.check(moments)
         size = np.maximum(np.abs(moments.mean), np.sqrt(moments.variance))
-        usable = size < LARGEST**2
-        usable[feature_map.n_terms_ :] &= ~((size > 0) & (size < SMALLEST**2))[
-            feature_map.n_terms_ :
-        ]
+        is_target = np.arange(len(size)) >= feature_map.n_terms_
+        usable = (size < LARGEST**2) & ~(is_target & (size > 0) & (size < SMALLEST**2))
         if not usable.all():
             names = [*feature_map._names(self.survey.names), *["y"] * self.n_outputs]
             raise ValueError(
-                f"{names[np.argmin(usable)]} is NaN, infinite, or outside the sizes {SMALLEST**2:g} "
-                f"to {LARGEST**2:g} on some rows. Check its unit, and the feature map {feature_map!r}."
+                f"{names[np.argmin(usable)]} is NaN, infinite, or outside the sizes "
+                f"{SMALLEST**2:g} to {LARGEST**2:g} on some rows. Check its unit, and the feature "
+                f"map {feature_map!r}."
             )
         return moments
 

@@ -140,6 +140,13 @@ class WideObjective(Objective):
     """Curvature as a product with the data, for when a matrix would be too large."""
 
     def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
+        return self._constant if self.quadratic else self._implicit(theta)
+
+    @cached_property
+    def _constant(self) -> Implicit:
+        return self._implicit(np.zeros(self.design.size))
+
+    def _implicit(self, theta: Array) -> Implicit:
         design, loss = self.design, self.loss
         bent = self.rows.relabel(partial(_with_curvature, design, loss, theta))
 

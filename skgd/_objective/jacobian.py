@@ -18,7 +18,7 @@ class Triangle:
     """The R of a QR factorisation. Adding two gives the R of their rows together."""
 
     def __init__(self, rows: Matrix) -> None:
-        self.matrix = np.empty((0, rows.shape[1]))
+        self.matrix: Matrix = np.empty((0, rows.shape[1]))
         step = max(BLOCK_VALUES // 4 // rows.shape[1], 4 * rows.shape[1])
         for start in range(0, rows.shape[0], step):
             taller = np.vstack([self.matrix, dense(rows[start : start + step])])

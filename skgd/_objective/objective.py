@@ -141,7 +141,7 @@ class Objective:
 
     def region(self, theta: Array, gradient: Array, guarded: bool = True) -> Region:
         if self._unbounded:
-            return Region(gradient, *self._unbounded)
+            return Region(gradient, *self._unbounded, unbounded=True)
         slope, lower, upper = self.penalty.orthant(theta, gradient)
         lower, upper = lower - theta, upper - theta
         if not guarded:
@@ -190,7 +190,7 @@ class Objective:
         """Mark the coefficients that L1 would let in, but that must wait for a later step."""
         waiting = (theta == 0) & (slope != 0)
         waiting[self.design.n_weights :] = False
-        room = max(NEWCOMERS, np.count_nonzero(theta))
+        room = max(NEWCOMERS, int(np.count_nonzero(theta)))
         if 2 * self.design.shape[1] < self.count or np.count_nonzero(waiting) <= room:
             return np.zeros(len(theta), dtype=bool)
         urgency = np.abs(slope) / self.design.spread(1, self.scales, 1)

@@ -1,5 +1,6 @@
 """The fitted attributes that describe the model and its descent."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def describe_model(
     user = design.to_user(theta)
     coef, intercept, params = _separate(design, user, flat)
     feature_map = design.feature_map._with_params(params.copy())
-    labels: list[Any] = names if named else list(range(len(names)))
+    labels: Sequence[Any] = names if named else range(len(names))
     raw = design.split(user)[0][:, 1:]
     cycles: list[Cycle] = [
         record

@@ -51,7 +51,7 @@ def _lines(
     for part, terms, _ in Joined(design.feature_map._leaves())._layout():
         lines, shift = part._write(coef[terms], names, digits), design.shift[terms]
         if isinstance(part, Waves):
-            lines.append(Written(-coef[terms] @ shift, ""))
+            lines.append(Written(-float(coef[terms] @ shift), ""))
         else:  # a term that is far from zero reads best, and most exactly, around its mean
             for j in np.flatnonzero(shift):
                 centred = plus(lines[j].text, number(-shift[j], digits + 1, leverage[terms][j]))

@@ -88,7 +88,7 @@ def _repeat(finder: Callable[[Model], Model], model: Model) -> Model:
 
 
 def _grow_waves(model: Model, position: int) -> Model:
-    """Search all columns once, and then only those that have waves, for as long as they give more."""
+    """Search all columns once, and then only those that have waves, while they give more."""
     grown = grow_cycles(model, position)
     part = grown.feature_map.parts[position]
     assert isinstance(part, Cycles)

@@ -25,7 +25,10 @@ def place_single(model: Model) -> Model:
     ]
     if not waiting or model.exact:
         return model
-    own = {s.column: s for s in spectra(model, sorted({p.columns_[w] for _, p, w in waiting}))}
+    own = {
+        s.column: s
+        for s in spectra(model, sorted({p.columns_[w] for _, p, w in waiting}), phased=True)
+    }
     waiting = sorted(waiting, key=lambda one: -own[one[1].columns_[one[2]]].power.max())
     owners, maps, lists, frequencies = [], [], [], []
     for position, part, wave in waiting[:SLOW_COLUMNS]:
@@ -67,8 +70,9 @@ def _in_phase(spectrum: Spectrum, part: SingleWave) -> Array:
     peaks, _ = spectrum.peaks(spectrum.power.max() * DYNAMIC_RANGE, RIVALS)
     peaks = np.append(peaks, SLOW[axis.top > SLOW][::2])
     nearest = np.rint(peaks / spectrum.step).astype(int)
-    at_middle = spectrum.values[:, nearest] * np.exp(1j * np.pi * nearest * spectrum.step)
-    phase = np.angle((at_middle**2).sum(axis=0)) / 2 + np.pi / 2 * (part.function == "sin")
+    assert spectrum.phases is not None
+    phase = spectrum.phases[nearest] + np.pi * nearest * spectrum.step  # at the middle
+    phase += np.pi / 2 * (part.function == "sin")
     turn = 2 * np.pi * (axis.low / axis.span + 0.5)  # radians at the middle per cycle per span
     lag = (phase - peaks * turn) % np.pi
     shifts = np.array([lag, lag - np.pi]) / turn

@@ -21,7 +21,9 @@ from skgd._types import Array
 # Frequencies per cycle per span. A parabola through this many finds a peak's height to 1%.
 OVERSAMPLING = 4
 # Bins held at once, over all columns and outputs.
-MAX_BINS = 2**21
+MAX_BINS = 2**20
+# Residuals held at once.
+CHUNK_VALUES = 2**18
 # So many of the highest values may be signal, and are left out of a noise level.
 SIGNALS = 10
 
@@ -33,18 +35,18 @@ class Spectrum:
     column: int
     axis: Axis
     step: float
-    #: Σ residual·exp(−2πi·f·(x − low)/span) per output and frequency, over the root of `level`.
-    values: Array
+    #: The angle of Σ residual·exp(−2πi·f·(x − low)/span), up to half a turn, if it was asked for.
+    phases: Array | None
     #: The mean square of that sum where there is no signal, and how many values that rests on.
     level: Array
     n_level: float
-    #: The squared size of `values`, averaged over the outputs.
+    #: The squared size of that sum over `level`, averaged over the outputs.
     power: Array
     #: Each output's total curvature.
     mass: Array
 
     @classmethod
-    def of(cls, column: int, axis: Axis, sums: Array, mass: Array) -> Spectrum:
+    def of(cls, column: int, axis: Axis, sums: Array, mass: Array, phased: bool) -> Spectrum:
         length = fft.next_fast_len(OVERSAMPLING * axis.n_bins, real=True)
         step = axis.n_bins / length
         size = np.abs(sums).max(axis=1, keepdims=True) + 1e-300
@@ -52,9 +54,9 @@ class Spectrum:
         power = values.real**2 + values.imag**2
         level, n_level = noise_level(power[:, OVERSAMPLING::OVERSAMPLING], SIGNALS)
         level = np.maximum(level, 1e-20)[:, None]
-        values /= np.sqrt(level)
-        power = (power / level).mean(axis=0)
-        return cls(column, axis, step, values, (level * size**2)[:, 0], n_level, power, mass)
+        phases = np.angle((values**2).sum(axis=0)) / 2 if phased else None
+        power = (power / level.astype(np.float32)).mean(axis=0)
+        return cls(column, axis, step, phases, (level * size**2)[:, 0], n_level, power, mass)
 
     def peaks(self, least: float, most: int) -> tuple[Array, Array]:
         """Return the frequencies and powers of the `most` highest peaks above `least`."""
@@ -72,8 +74,8 @@ class Spectrum:
         return np.clip(frequency[order], SLOWEST, self.axis.top), height[order]
 
     def trials(self, frequency: Array) -> Array:
-        """Return how many tries a wave counts as. Slow ones count less: each octave is as likely."""
-        return 2 * np.maximum(frequency, 1) * np.log(np.e * max(self.axis.top, 1))
+        """Return how many tries a wave counts as, if each octave is as likely as any other."""
+        return 2 * np.maximum(frequency, 1) * (1 + np.log(max(self.axis.top, 1)))
 
 
 def noise_level(powers: Array, signals: int) -> tuple[Array, float]:
@@ -93,7 +95,7 @@ def widened(needed: Array, n_level: float | Array) -> Array:
     return n_level * np.expm1(needed / n_level)
 
 
-def spectra(model: Model, columns: list[int]) -> Iterator[Spectrum]:
+def spectra(model: Model, columns: list[int], phased: bool = False) -> Iterator[Spectrum]:
     objective, survey = model.objective, model.task.survey
     design = objective.design
     groups: list[list[tuple[int, Axis]]] = []
@@ -109,7 +111,7 @@ def spectra(model: Model, columns: list[int]) -> Iterator[Spectrum]:
         mass, *sums = objective.rows.reduce(
             partial(_bin, design, objective.loss, model.point.theta, group)
         )
-        items = [(*key, own, mass) for key, own in zip(group, sums, strict=True)]
+        items = [(*key, own, mass, phased) for key, own in zip(group, sums, strict=True)]
         yield from spread(lambda item: Spectrum.of(*item), items, list)
 
 
@@ -122,11 +124,14 @@ def _bin(
     design: Design, loss: Loss, theta: Array, axes: list[tuple[int, Axis]], part: MemoryRows
 ) -> tuple[Array, ...]:
     """Return the total curvature, and then the binned residuals along each axis."""
-    both = part.map(partial(_derivatives, design, loss, theta), design.width(part.sparse))
-    own, curvatures = np.split(both.T, 2)
-
-    def sums(column: int, axis: Axis) -> Array:
-        bins = axis.bins(part.column(column))
-        return np.array([np.bincount(bins, row, axis.n_bins + 1) for row in own])
-
-    return curvatures.sum(axis=1), *(sums(*key) for key in axes)
+    mass = np.zeros(design.shape[0])
+    sums = [np.zeros((len(mass), axis.n_bins + 1)) for _, axis in axes]
+    for chunk in part.chunks(CHUNK_VALUES // len(mass)):
+        both = chunk.map(partial(_derivatives, design, loss, theta), design.width(part.sparse))
+        residuals, curvatures = np.split(both.T, 2)
+        mass += curvatures.sum(axis=1)
+        for (column, axis), own in zip(axes, sums, strict=True):
+            bins = axis.bins(chunk.column(column))
+            for total, row in zip(own, residuals, strict=True):
+                total += np.bincount(bins, row, len(total))
+    return mass, *sums

@@ -1,7 +1,7 @@
 """Turn X, y and sample_weight into rows, whether they are in memory or on Dask."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,12 @@ def is_lazy(data: Any) -> bool:
 def column_names(estimator: Any) -> list[str]:
     if hasattr(estimator, "feature_names_in_"):
         return list(estimator.feature_names_in_)
-    return [f"x{j}" for j in range(estimator.n_features_in_)]
+    return _default_names(estimator.n_features_in_)
+
+
+@lru_cache(maxsize=1)
+def _default_names(n_columns: int) -> list[str]:
+    return [f"x{j}" for j in range(n_columns)]
 
 
 def read_columns(estimator: Any, X: Any, reset: bool) -> Matrix:

@@ -29,7 +29,7 @@ class Tally:
         labels = distinct(part.y)
         codes = _codes(part.y, labels)
         if part.w is not None:
-            return cls(labels, np.bincount(codes, part.w), part.w @ part.w)
+            return cls(labels, np.bincount(codes, part.w), float(part.w @ part.w))
         second = np.count_nonzero(codes)
         counts = [part.n_rows - second, second] if len(labels) == 2 else np.bincount(codes)
         return cls(labels, np.array(counts, dtype=np.float64), part.n_rows)

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from skgd._data.matrices import dense
 from skgd._data.rows import BLOCK_VALUES
-from skgd._data.survey import Survey
+from skgd._data.survey import LARGEST, Survey
 from skgd._data.table import read_table
 from skgd._types import Array, Matrix
 from skgd.features._text import Written, quoted
@@ -112,8 +112,8 @@ class FeatureMap(BaseEstimator):
         again, sizes = self._terms(X[:half], self.params_), np.abs(terms).max(axis=0)
         if again.shape != terms[:half].shape or (np.abs(again - terms[:half]) > 1e-5 * sizes).any():
             raise ValueError(
-                f"The terms that {self!r} gives a row depend on the other rows, so they would differ "
-                "between fit and predict. Put such a step, a scaler for example, in a Pipeline."
+                f"The terms that {self!r} gives a row depend on the other rows, so they would "
+                "differ between fit and predict. Put such a step, like a scaler, in a Pipeline."
             )
 
     def _choose_columns(self, survey: Survey) -> None:
@@ -151,6 +151,7 @@ class FeatureMap(BaseEstimator):
             return Expansion(terms)
         derivatives = np.asarray(self.derivatives(self._visible(X), params), dtype=np.float64)
         slopes = np.hstack(list(derivatives.reshape(len(params), *terms.shape)))
+        terms = np.where(np.abs(terms) < LARGEST, terms, np.nan)  # so that a step there is refused
         if order == 1:
             return Expansion(terms, slopes)
         nudged = self._nudged(self._visible(X), params, BEND_STEP)
@@ -202,7 +203,7 @@ class FeatureMap(BaseEstimator):
         converted = coef.copy()
         computed, raw, factor = self._mixing()
         if len(raw):
-            np.add.at(converted, (..., raw), direction * factor * coef[..., computed])
+            np.add.at(converted.T, raw, (direction * factor * coef[..., computed]).T)
         self._rotate(converted, params, direction)
         return converted
 

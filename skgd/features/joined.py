@@ -42,7 +42,7 @@ class Joined(FeatureMap):
         return " + ".join(map(repr, self.parts))
 
     @property
-    def n_terms_(self) -> int:  # type: ignore[override]
+    def n_terms_(self) -> int:
         return sum(part.n_terms_ for part in self.parts)
 
     @property

@@ -91,7 +91,7 @@ class Quadratic(FeatureMap):
             self.pairs_ = np.hstack([self.pairs_, np.triu_indices(n, 1)])
 
     @property
-    def n_terms_(self) -> int:  # type: ignore[override]
+    def n_terms_(self) -> int:
         return len(self.columns_) + self.pairs_.shape[1]
 
     def _with_pairs(self, pairs: Array) -> Self:
@@ -177,7 +177,7 @@ class Quadratic(FeatureMap):
     def _write(self, coef: Array, columns: list[str], digits: int) -> list[Written]:
         if not self.select and not self.shift_.any():  # raw terms lose nothing
             lines = super()._write(self._rebase(coef, self.params_, 1), columns, digits)
-            return [*lines, Written(coef @ self._constants(), "")]
+            return [*lines, Written(float(coef @ self._constants()), "")]
         names = [quoted(columns[j]) for j in self.columns_]
         factors = {j: self._write_factor(j, names[j], digits) for j in np.unique(self.pairs_)}
         texts = self._arrange(names, [_product(factors, i, j) for i, j in self.pairs_.T])

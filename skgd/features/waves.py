@@ -1,5 +1,6 @@
 """Single waves without a phase, and the arithmetic that they share with cycles."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from numbers import Real
@@ -104,7 +105,7 @@ class Waves(FeatureMap):
         """Return amplitude·exp(i·phase) per output and wave, and which waves count as cycles."""
         raise NotImplementedError
 
-    def _records(self, raw_coef: Array, labels: list[Any]) -> list[Cycle]:
+    def _records(self, raw_coef: Array, labels: Sequence[Any]) -> list[Cycle]:
         phasors, listed = self._phasors(raw_coef)
         records = []
         for j in np.flatnonzero(listed):

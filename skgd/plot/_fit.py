@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.ndimage import convolve1d
 
 from skgd._types import Array
 from skgd.plot import _style as style
@@ -164,6 +163,7 @@ class FitDisplay:
 
 def _shade(ax: Any, grids: list[Array], probabilities: Array) -> list[Any]:
     from matplotlib.colors import to_rgba_array
+    from scipy.ndimage import convolve1d
 
     n_classes = probabilities.shape[-1]
     colours = to_rgba_array([style.line_style(i)["color"] for i in range(n_classes)])[:, :3]

@@ -103,7 +103,7 @@ class LossSurfaceDisplay:
         is_coef = objective.design.spread(0, 1, 0)
         labels = [f"coefficient of {names[j]}" if is_coef[j] else names[j] for j in pair]
         notes = ["other parameters at their fitted values"] if len(names) > 2 else []
-        return cls(labels, *axes, loss, paths, notes).plot(ax=ax, kind=kind)
+        return cls(labels, axes[0], axes[1], loss, paths, notes).plot(ax=ax, kind=kind)
 
     def plot(self, ax: Any = None, *, kind: str | None = None) -> Self:
         """Draw on `ax`, or in a new figure."""

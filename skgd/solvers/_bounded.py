@@ -14,7 +14,9 @@ IMPLICIT_ROUNDS = 2
 
 def movable(region: Region) -> Array:
     """Mark the parameters that are not pressed against a bound."""
-    slope, lower, upper = region
+    slope, lower, upper, unbounded = region
+    if unbounded:
+        return lower < upper
     return ((lower < 0) | (slope < 0)) & ((upper > 0) | (slope > 0)) & (lower < upper)
 
 
@@ -24,7 +26,9 @@ def newton_move(curvature: Curvature, region: Region) -> Array:
     Each round solves for the free parameters, goes as far that way as is worthwhile, and pins
     those that have met a bound.
     """
-    slope, lower, upper = region
+    slope, lower, upper, _ = region
+    if region.unbounded:
+        return -curvature.solve(slope, lower < upper)
     free = movable(region)
     move = np.zeros(len(slope))
     pull = slope  # the model's gradient at `move`

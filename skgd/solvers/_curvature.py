@@ -34,12 +34,9 @@ class Curvature(ABC):
     def solve(self, vector: Array, free: Array) -> Array:
         """Return P⁻¹·vector on the `free` parameters that have curvature, and zero on the rest."""
         free = free & (self.diagonal > 0)
-        solution = np.zeros(len(vector))
-        if free.any():
-            if self._solver is None or self._solver[0] != free.tobytes():
-                self._solver = free.tobytes(), self._factor(free)
-            solution[free] = self._solver[1](vector[free])
-        return solution
+        if self._solver is None or self._solver[0] != free.tobytes():
+            self._solver = free.tobytes(), self._factor(free) if free.any() else np.asarray
+        return _embed(self._solver[1](vector[free]), free)
 
     def quick(self) -> Curvature:
         """Return an approximation that needs no pass over the data."""
@@ -66,17 +63,15 @@ class Gram(Curvature):
 
     def conditioning(self, free: Array) -> float:
         """Return the reciprocal condition number, units aside; 0 if P is not positive definite."""
-        if (self.diagonal[free] < 0).any():
-            return 0.0
         free = free & (self.diagonal != 0)
-        if not free.any():
+        if not np.count_nonzero(free):
             return 1.0
         scale, scaled = self._scaled(free)
         factor, failed = lapack.dpotrf(scaled)
-        if failed or not np.isfinite(factor.diagonal()).all():
+        if failed or not factor.trace() < np.inf:
             return 0.0
         self._solver = free.tobytes(), _cholesky_solve(factor, scale)
-        return lapack.dpocon(factor, np.abs(scaled).sum(axis=0).max())[0]
+        return lapack.dpocon(factor, lapack.dlange("1", scaled))[0]
 
     def corrected(self, move: Array, change: Array) -> Gram:
         """Return the BFGS update, which turns `move` into the observed `change` of the gradient."""
@@ -89,7 +84,7 @@ class Gram(Curvature):
 
     def _scaled(self, free: Array) -> tuple[Array, Array]:
         scale = self.diagonal[free] ** -0.5
-        matrix = self.matrix if free.all() else self.matrix[free][:, free]
+        matrix = self.matrix if len(scale) == len(free) else self.matrix[free][:, free]
         return scale, matrix * scale * scale[:, None]
 
     def _factor(self, free: Array) -> Solve:

@@ -20,6 +20,9 @@ STEPS_ANYWAY = 4
 GOAL = 1e-6
 # If so many Newton steps gain less than this share, a map's parameter is on its way to infinity.
 CREEP_STEPS, CREEP_GAIN = 200, 1e-4
+# A step longer than FAR that leaves more than STEEP of the slope is stretched, by FLATTENING times
+# what a parabola would ask for. That factor is about right for normally distributed scores.
+FAR, STEEP, FLATTENING = 0.1, 0.15, 1.7
 # Over a step shorter than this the curvature hardly changes.
 NEARBY = 0.01
 # Stop without the next step if it is this many times below the tolerance.
@@ -44,7 +47,7 @@ class Preconditioned(Stepper):
         if self._remaining < tol or not (current and isinstance(self.curvature, Gram)):
             return self._remaining < tol
         # The curvature at hand tells how long the next step would be, without reading the data.
-        margin = COSTLY_MARGIN if self.problem.curvature_costs[1] else CHEAP_MARGIN
+        margin: float = COSTLY_MARGIN if self.problem.curvature_costs[1] else CHEAP_MARGIN
         margin = QUADRATIC_MARGIN if self._length > NEARBY else margin
         length = self._move(point, self.problem.region(point.theta, point.gradient))[1]
         return length * margin < tol and length < self._length / 3
@@ -64,10 +67,19 @@ class Preconditioned(Stepper):
         if self.batched:
             reached = self._epoch(point, self.curvature)
         elif self.automatic:
-            reached = self._backtrack(point, move, -region.slope @ move)
-        else:  # the rate goes inside the box, so that a coefficient can reach zero
-            slowed = region._replace(slope=self.alpha * region.slope)
-            reached = self.problem.evaluate(point.theta + newton_move(self.curvature, slowed))
+            promise = -float(region.slope @ move)
+            reached = self._backtrack(point, move, promise)
+            if (
+                self.alpha == 1
+                and length > FAR
+                and self.problem.smooth
+                and self.problem.linear.all()
+            ):
+                reached = self._stretched(
+                    point, move, reached, -(reached.gradient @ move) / promise
+                )
+        else:
+            reached = self.problem.evaluate(point.theta + self._slowed_move(self.curvature, region))
 
         ratio = min(length / self._length, 0.9) if self._length > 0 else 0.0
         trusted = self.curvature.exact and self.curvature.quick() is self.curvature
@@ -112,6 +124,10 @@ class Preconditioned(Stepper):
         possible = (point.theta + move) - point.theta  # less than the last digit is no move
         return move, self.problem.distance(possible, self.curvature) + 1e-300
 
+    def _slowed_move(self, curvature: Curvature, region: Region) -> Array:
+        """The rate goes inside the box, so that a coefficient can still reach zero."""
+        return newton_move(curvature, region._replace(slope=self.alpha * region.slope))
+
     def _backtrack(self, point: Point, move: Array, promise: float) -> Point:
         """Take as much of `move` as lowers the loss, given the fall that its slope promises."""
         noise = rounding(self.problem, point.value)
@@ -130,13 +146,25 @@ class Preconditioned(Stepper):
             parabola = slope / (2 * (trial.value - point.value + slope))
             self.alpha *= min(parabola, 0.5) if parabola > 0.1 else 0.1
 
+    def _stretched(self, point: Point, move: Array, reached: Point, steepness: float) -> Point:
+        """Go further if the slope is still this share of what it was. The log loss flattens on the
+        way to its optimum, so Newton steps from afar fall short."""
+        if not steepness > STEEP:
+            return reached
+        alpha = 1 / (1 - FLATTENING * min(steepness, 0.35))
+        further = self.problem.evaluate(point.theta + alpha * move)
+        if not further.value < reached.value - rounding(self.problem, reached.value):
+            return reached
+        self.alpha = alpha
+        return further
+
     def _mended(self, trial: Point) -> Point:
         """Refit the coefficients to the map's parameters. They lie along a curved valley, which a
         straight step soon leaves."""
         problem, linear = self.problem, self.problem.linear
         if linear.all() or not np.isfinite(trial.value):
             return trial
-        slope, lower, upper = problem.region(trial.theta, trial.gradient)
+        slope, lower, upper, _ = problem.region(trial.theta, trial.gradient)
         region = Region(slope, np.where(linear, lower, 0), np.where(linear, upper, 0))
         curvature = problem.curvature(trial.theta, movable(region), self._rough)
         return problem.evaluate(trial.theta + newton_move(curvature, region))
@@ -162,8 +190,7 @@ class Preconditioned(Stepper):
             self.alpha, theta = rate * self._caution, point.theta
             for batch in self._batches():
                 gradient = point.gradient + (batch(theta) - batch(point.theta))
-                slope, lower, upper = self.problem.region(theta, gradient)
-                theta = theta + newton_move(quick, Region(self.alpha * slope, lower, upper))
+                theta = theta + self._slowed_move(quick, self.problem.region(theta, gradient))
             reached = self.problem.evaluate(theta)
             ceiling = point.value + rounding(self.problem, point.value)
             if not self.automatic or reached.value <= ceiling:

@@ -23,6 +23,8 @@ class Region(NamedTuple):
     slope: Array
     lower: Array
     upper: Array
+    #: A promise that all bounds are infinite, which saves looking.
+    unbounded: bool = False
 
 
 class Units(Protocol):

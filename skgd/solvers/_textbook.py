@@ -87,6 +87,6 @@ class Textbook(Stepper):
             move, state = self.rule.update(self.units.pull(gradient), state, self.alpha)
             return theta + self.units.push(move), state
         # Under L1 a coefficient stops at zero, and leaves it only if that lowers the objective.
-        slope, lower, upper = self.problem.region(theta, gradient, guarded=False)
+        slope, lower, upper, _ = self.problem.region(theta, gradient, guarded=False)
         move, state = self.rule.update(self.units.pull(slope), state, self.alpha)
         return theta + np.clip(self.units.push(move), lower, upper), state

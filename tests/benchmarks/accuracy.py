@@ -94,9 +94,7 @@ def listed_periods(memory, seed, n_rows=1000, amplitude=0.0):
 
 def search():
     print("\nThe search")
-    print(
-        f"planted boundaries fitted as well as by the truth: {sum(map(beats_truth, range(100)))}/100"
-    )
+    print(f"planted boundaries as good as the truth: {sum(map(beats_truth, range(100)))}/100")
     for name, memory in (("white noise", 0), ("AR(0.9)", 0.9), ("random walk", 1)):
         empty = sum(not listed_periods(memory, seed) for seed in range(200))
         found = sum(

@@ -63,7 +63,8 @@ def persisted():
 def _scattered(client, array):
     blocks = [block.compute(scheduler="sync") for block in array.blocks.ravel()]
     parts = zip(client.scatter(blocks), blocks, strict=True)
-    joined = da.concatenate([da.from_delayed(f, b.shape, b.dtype) for f, b in parts]).persist()
+    joined = da.concatenate([da.from_delayed(f, b.shape, b.dtype) for f, b in parts])
+    joined = joined.map_blocks(np.copy).persist()  # laid out as if it had been computed there
     wait(joined)
     return joined
 

@@ -273,9 +273,8 @@ def pictures():
         print(f"| LossSurfaceDisplay, {n_rows:,} rows | {show(seconds)} | | | | |")
     long = GDLinearRegressor(solver="gd", tol=None, max_iter=100_000).fit(*data.regression())
     for display in (plot.LossCurveDisplay, plot.CoefPathDisplay):
-        print(
-            f"| {display.__name__}, 100,000 steps | {show(best_time(drawn(display, long))[0])} | | | | |"
-        )
+        seconds = best_time(drawn(display, long))[0]
+        print(f"| {display.__name__}, 100,000 steps | {show(seconds)} | | | | |")
 
 
 def peak(call):
@@ -289,9 +288,7 @@ def peak(call):
 
 def memory():
     print("\n## Memory beyond X, and growth\n")
-    print(
-        "| Fit of 1,000,000 rows | Peak | Allowed | Time over that of 100,000 rows |\n|---|---|---|---|"
-    )
+    print("| Fit of 1,000,000 rows | Peak | Allowed | Time over 100,000's |\n|---|---|---|---|")
     maps = {
         "linear": "linear",
         "classic": None,
@@ -307,7 +304,5 @@ def memory():
                 large, small = (fit(kind(maps[name]), X[:n], labels[:n]) for n in (10**6, 10**5))
                 case = f"{kind.__name__}, {name}, {n_columns} {X.dtype} columns"
                 growth = best_time(large)[0] / best_time(small)[0]
-                print(
-                    f"| {case} | {peak(large):.0f} MB | {max(X.nbytes / 4e6, 64):.0f} MB | {growth:.1f}x |",
-                    flush=True,
-                )
+                sizes = f"{peak(large):.0f} MB | {max(X.nbytes / 4e6, 64):.0f} MB"
+                print(f"| {case} | {sizes} | {growth:.1f}x |", flush=True)
