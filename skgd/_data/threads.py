@@ -1,24 +1,20 @@
 """Run work on as many threads as the user allows BLAS, and hold BLAS to one meanwhile."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
-from threading import Lock, current_thread
+from threading import Lock, current_thread, local
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 T = TypeVar("T")
 
 WORKER_NAME = "skgd-worker"
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
@@ -27,12 +23,52 @@ def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads, WORKER_NAME)
 
 
+@dataclass
 class _Loan:
-    """The BLAS limit is global: the first fit to start takes it, the last to end puts it back."""
+    """A BLAS limit. The first fit to start takes it, and the last to end puts it back."""
 
-    lock = Lock()
-    borrowers = 0
-    limits: tuple[int, ...] = ()
+    library: Any
+    limit: int = 1
+    borrowers: int = 0
+
+    def take(self) -> None:
+        if self.borrowers == 0:
+            self.limit = self.library.num_threads
+            self._set(1)
+        self.borrowers += 1
+
+    def give_back(self) -> None:
+        self.borrowers -= 1
+        if self.borrowers == 0:
+            self._set(self.limit)
+
+    def _set(self, limit: int) -> None:
+        # threadpoolctl lets only one thread set OpenBLAS's limit, but a loan may end in another.
+        OpenBLASController.clear_controlling_thread(force=True)
+        self.library.set_num_threads(limit)
+        OpenBLASController.clear_controlling_thread()
+
+
+_lock = Lock()
+_this_thread = local()
+
+
+@cache
+def _shared_loans() -> list[_Loan]:
+    return list(map(_Loan, ThreadpoolController().select(user_api="blas").lib_controllers))
+
+
+def _loans() -> list[_Loan]:
+    """MKL and OpenMP builds have a limit per thread; the others have one for the process."""
+    if not hasattr(_this_thread, "loans"):
+        _this_thread.loans = [
+            _Loan(loan.library) if _per_thread(loan.library) else loan for loan in _shared_loans()
+        ]
+    return _this_thread.loans
+
+
+def _per_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
 
 
 @contextmanager
@@ -41,22 +77,17 @@ def borrowed_threads() -> Iterator[int]:
 
     Floating-point warnings are off inside, because callers check what they compute.
     """
-    libraries = _blas().lib_controllers
-    with _Loan.lock:
-        if _Loan.borrowers == 0:
-            _Loan.limits = tuple(library.num_threads for library in libraries)
-            for library in libraries:
-                library.set_num_threads(1)
-        _Loan.borrowers += 1
+    with _lock:
+        loans = _loans()
+        for loan in loans:
+            loan.take()
     try:
         with np.errstate(all="ignore"):
-            yield min(_Loan.limits, default=1)
+            yield min((loan.limit for loan in loans), default=os.cpu_count() or 1)
     finally:
-        with _Loan.lock:
-            _Loan.borrowers -= 1
-            if _Loan.borrowers == 0:
-                for library, limit in zip(libraries, _Loan.limits, strict=True):
-                    library.set_num_threads(limit)
+        with _lock:
+            for loan in loans:
+                loan.give_back()
 
 
 def spread(function: Callable[[Any], T], items: Sequence[Any], gather: Callable[..., Any]) -> Any:
@@ -64,7 +95,6 @@ def spread(function: Callable[[Any], T], items: Sequence[Any], gather: Callable[
     if len(items) == 1 or current_thread().name.startswith(WORKER_NAME):
         return gather(map(function, items))
     with borrowed_threads() as n_threads:
-        run: Callable[..., Iterable[T]] = (
-            map if n_threads == 1 else _pool(n_threads, os.getpid()).map
-        )
-        return gather(run(np.errstate(all="ignore")(function), items))
+        if n_threads == 1:
+            return gather(map(function, items))
+        return gather(_pool(n_threads, os.getpid()).map(borrowed_threads()(function), items))

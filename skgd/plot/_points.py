@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -42,7 +42,7 @@ class Points:
         rows = np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
         self.notes = [f"{size:,} of {n_rows:,} rows"] if size < n_rows else []
         self.y = np.asarray(y)[rows]
-        self._sample: Any = X[rows] if framed else dense(X[rows])
+        self._sample = cast(Any, X[rows] if framed else dense(X[rows]))
         self.X = self._sample.to_native() if framed else self._sample
         self.names = list(X.columns) if framed else [f"x{j}" for j in range(n_columns)]
         if framed:
