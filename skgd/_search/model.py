@@ -20,7 +20,7 @@ from skgd.solvers._problem import Point
 from skgd.solvers._stepper import Pace
 
 # A rough fit ends with the first step that removes less than this share of the loss.
-ROUGH_GAIN, ROUGH_STEPS = 3e-3, 30
+ROUGH_GAIN, ROUGH_STEPS = 0.01, 30
 # A loss below this share of the baseline is rounding error.
 EXACT = 1e-15
 # A start from a sample reads this many rows per term, if that is at most a fifth of them.
