@@ -312,3 +312,9 @@ def test_dates(wrap):
     dates = np.arange("2020-01-01", "2021-01-01", dtype="datetime64[D]")
     model = GDLinearRegressor("auto").fit(wrap(dates), np.sin(2 * np.pi * np.arange(366) / 7))
     assert [round(cycle.period, 6) for cycle in model.cycles_] == [7]
+
+
+def test_a_hopeless_wide_system_is_reported_early():
+    X = sparse.random_array((1500, 1500), density=0.005, rng=0, format="csr")
+    with pytest.warns(ConvergenceWarning, match="Raise l2"):
+        assert GDLinearRegressor().fit(X, data.noise(0, 1500, 0)).n_iter_ < 20

@@ -29,7 +29,7 @@ def periods(model):
 
 
 def test_planted_boundaries():
-    assert sum(map(beats_truth, range(100, 140))) >= 38
+    assert sum(map(beats_truth, range(100))) >= 95
 
 
 @pytest.mark.parametrize("spacing", TIMES)
@@ -154,3 +154,12 @@ def test_real_cycles(name, expected):
     found = periods(GDLinearRegressor("auto").fit(*data.table(name)))
     for period in expected:
         assert np.isclose(found, period, rtol=0.01).any()
+
+
+def test_row_order_does_not_choose_between_waves_of_nearly_equal_strength():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 50_000)
+    y = np.sin(30 * x) + np.sin(70 * x) + 2 * rng.normal(size=len(x))
+    orders = (rng.permutation(len(x)) for _ in range(6))
+    found = [GDLinearRegressor(Sine()).fit(x[o, None], y[o]).map_params_[0] for o in orders]
+    assert_allclose(found, found[0], rtol=1e-6)

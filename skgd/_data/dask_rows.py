@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import dask
@@ -18,6 +18,7 @@ from scipy import sparse
 
 from skgd._data.matrices import is_dense
 from skgd._data.rows import NO_ROWS, Block, MemoryRows, Rows, total
+from skgd._data.survey import SAMPLE_ROWS
 from skgd._data.threads import borrowed_threads
 from skgd._types import Array, Matrix
 
@@ -98,7 +99,12 @@ class DaskRows(Rows):
         return replace(self, steps=(*self.steps, function))
 
     def sample(self, size: int) -> MemoryRows:
-        share = min(size, max(SAMPLE_VALUES // self.source.n_columns, 64)) / self.n_rows
+        return self._gathered.sample(size)
+
+    @cached_property
+    def _gathered(self) -> MemoryRows:
+        """The one sample that comes to the client. Smaller ones are drawn from it."""
+        share = min(SAMPLE_ROWS, max(SAMPLE_VALUES // self.source.n_columns, 64)) / self.n_rows
         X, y, w = zip(*self.reduce(partial(_sample, share)), strict=True)
         joined = sparse.vstack(X, format="csr") if self.sparse else np.concatenate(X)
         weights = None if w[0] is None else np.concatenate(w)

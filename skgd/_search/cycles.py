@@ -18,7 +18,7 @@ MAX_WAVES = 80
 # A column carries at most one automatic wave for this many distinct values.
 VALUES_PER_WAVE = 8
 # A round adds up to this many times the waves that there are.
-GROWTH = 4
+GROWTH = 2
 
 
 def grow_cycles(model: Model, position: int, columns: list[int] | None = None) -> Model:

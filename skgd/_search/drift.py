@@ -38,9 +38,7 @@ def mark_drift(
     waves = part.n_given_ + np.flatnonzero(part.wave_columns_[part._found] == spectrum.column)
     if part.n_cycles != "auto" or len(waves) == 0:
         return part
-    # The power that each wave would have in the periodogram, were it left out of the model.
-    lines = np.abs(phasors(coef)[:, waves] * spectrum.mass[:, None] / 2) ** 2
-    lines = (lines / spectrum.level[:, None]).mean(axis=0)
+    lines = spectrum.lines(phasors(coef)[:, waves])
     frequencies = part.frequencies_[waves] / spectrum.axis.unit
     needed = threshold(FALSE_CLAIM / n_columns / spectrum.trials(frequencies), 2 * freedom)
     marked = copy(part)

@@ -11,7 +11,7 @@ from skgd._objective.assemble import Task
 from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.model import Model
 from skgd._search.products import grow_products, prune_products
-from skgd._search.singles import place_single
+from skgd._search.singles import is_decisive, place_single
 from skgd.features import Cycles, FeatureMap, Joined, Quadratic
 from skgd.features.waves import SingleWave
 
@@ -40,7 +40,7 @@ def search(task: Task, feature_map: FeatureMap) -> tuple[FeatureMap, Model | Non
     if not any(map(is_open, parts)) and task.rows.n_rows > 4 * SAMPLE_ROWS:
         sample = replace(task, rows=task.rows.sample(SAMPLE_ROWS), sample_weights=None)
         model = _repeat(place_single, Model.first(sample, parts))
-    if model is None or not model.feature_map.params_.all():
+    if model is None or not is_decisive(model):
         model = _complete(Model.first(task, parts))
     parts = list(map(_slow_where_unplaced, model.feature_map.parts))
     return Joined(parts) if isinstance(feature_map, Joined) else parts[0], model

@@ -95,9 +95,7 @@ class Model:
         start = 1 + sum(before.n_terms_ for before in parts[:position])
         stop = start + parts[position].n_terms_
         parts[position] = part
-        return self.rebuilt(parts, np.hstack([others[:, :start], coef, others[:, stop:]]), refit)
-
-    def rebuilt(self, parts: list[FeatureMap], weights: Array, refit: bool = True) -> Model:
+        weights = np.hstack([others[:, :start], coef, others[:, stop:]])
         objective = self.task.objective(Joined(parts))
         theta = np.append(weights, objective.design.feature_map.params_)
         theta[objective.frozen] = 0

@@ -11,12 +11,12 @@ from skgd._types import Array
 from skgd.features import Joined
 from skgd.features.waves import SingleWave
 
-# Waves closer than this, in cycles per span, are placed in separate rounds, with a fit between.
-APART = 3
+# The most power, beside a placed wave's, that the residuals of a sample may have.
+CLEAR_LEAD = 0.3
 
 
 def place_single(model: Model) -> Model:
-    """Give significant peaks to the sines and cosines that have no frequency yet."""
+    """Give the strongest significant peak to a sine or cosine that has no frequency yet."""
     waiting = [
         (position, part, int(wave))
         for position, part in enumerate(model.feature_map.parts)
@@ -34,30 +34,34 @@ def place_single(model: Model) -> Model:
     for position, part, wave in waiting[:SLOW_COLUMNS]:
         spectrum = own[part.columns_[wave]]
         tried = _in_phase(spectrum, part)
-        owners += [(position, wave)] * len(tried)
+        owners += [(position, part, wave)] * len(tried)
         maps.append(part._only(np.full(len(tried), wave), tried * spectrum.axis.unit))
         lists += [spectrum] * len(tried)
         frequencies.append(tried)
     found = Candidates(lists, np.concatenate(frequencies))
     trial = Trial(model, Joined(maps), 1, STIFFNESS)
     needed = found.needed(FALSE_ALARM / len(waiting), trial.freedom)
-    close = np.abs(found.frequencies[:, None] - found.frequencies) < APART
-    waves = np.array(owners)
-    rivals = (close & (found.columns[:, None] == found.columns)) | (waves[:, None] == waves).all(
-        axis=2
-    )
-    chosen = trial.choose(found.dispersion(trial), lambda _: needed, len(waiting), rivals)
+    # Only one per round: what a rough first wave leaves could pass for a second.
+    chosen = trial.choose(found.dispersion(trial), lambda _: needed, 1)
     if not chosen:
         return model
+    position, part, wave = owners[chosen[0]]
     weights, coef = trial.weights_with(chosen)
-    parts = list(model.feature_map.parts)
-    for (position, wave), frequency, own_coef in zip(
-        waves[chosen], found.angular[chosen], coef.T, strict=True
-    ):
-        params = parts[position].params_.copy()
-        params[wave], weights[:, model.span(position)[wave]] = frequency, own_coef
-        parts[position] = parts[position]._with_params(params)
-    return model.rebuilt(parts, weights)
+    params, own_coef = part.params_.copy(), weights[:, model.span(position)]
+    params[wave], own_coef[:, wave] = found.angular[chosen[0]], coef[:, 0]
+    return model.changed(position, part._with_params(params), weights, own_coef)
+
+
+def is_decisive(model: Model) -> bool:
+    """Whether every wave is placed and clearly beats what is left, so any sample would pick it."""
+    parts = [(i, p) for i, p in enumerate(model.feature_map.parts) if isinstance(p, SingleWave)]
+    if not model.feature_map.params_.all():
+        return False
+    for spectrum in spectra(model, sorted({j for _, part in parts for j in part.columns_})):
+        own = np.concatenate([model.span(i)[p.columns_ == spectrum.column] for i, p in parts])
+        if spectrum.power.max() > CLEAR_LEAD * spectrum.lines(model.weights[:, own]).min():
+            return False
+    return True
 
 
 def _in_phase(spectrum: Spectrum, part: SingleWave) -> Array:

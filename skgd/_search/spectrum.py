@@ -21,7 +21,7 @@ from skgd._types import Array
 # Frequencies per cycle per span. A parabola through this many finds a peak's height to 1%.
 OVERSAMPLING = 4
 # Bins held at once, over all columns and outputs.
-MAX_BINS = 2**20
+MAX_BINS = 2**19
 # Residuals held at once.
 CHUNK_VALUES = 2**18
 # So many of the highest values may be signal, and are left out of a noise level.
@@ -72,6 +72,10 @@ class Spectrum:
         # Of aliases that are equally high, the slowest is the one to take.
         order = np.argsort(-height / (1 + frequency) ** 0.02, kind="stable")[:most]
         return np.clip(frequency[order], SLOWEST, self.axis.top), height[order]
+
+    def lines(self, amplitudes: Array) -> Array:
+        """Return the power that waves would have here, were they left out of the model."""
+        return (np.abs(amplitudes * self.mass[:, None] / 2) ** 2 / self.level[:, None]).mean(axis=0)
 
     def trials(self, frequency: Array) -> Array:
         """Return how many tries a wave counts as, if each octave is as likely as any other."""

@@ -24,6 +24,8 @@ DAMPING = 1e-11
 # One round takes no group that gains less than this share of its best: the fit of the best is
 # still rough, and what that leaves could pass for a weak signal.
 DYNAMIC_RANGE = 0.03
+# A classifier keeps any term that moves its scores by more than this.
+FIRM = 1.0
 
 
 def threshold(chance: Array | float, freedom: float) -> Array:
@@ -44,6 +46,9 @@ class Trial:
         objective = model.objective
         design = objective.design
         self.weights, self.size, self.coupled = model.weights, size, objective.loss.coupled
+        #: The log loss is far from quadratic over such weights, and understates what they do.
+        self.firm = np.append(0, objective.scales) * np.abs(model.weights).max(axis=0) > FIRM
+        self.firm &= objective.loss.classifies
         self.least_dispersion = model.least_dispersion
         model.known["trial"] = self
         self.alone = design.shape[1] > MAX_TERMS
@@ -131,6 +136,7 @@ class Trial:
         kept, remaining = np.ones(len(groups), dtype=bool), np.zeros(len(groups))
         if self.alone:
             return remaining + np.inf
+        needed = np.where(self.firm[groups].any(axis=1), 1e-300, needed)
         n, scale = self.n_in, self.scale[:, : self.n_in]
         covariance = np.linalg.inv(self.matrix[:, :n, :n])
         weights = np.zeros_like(scale)
@@ -140,6 +146,7 @@ class Trial:
         while kept.any():
             alive = np.flatnonzero(kept)
             evidence = self._evidence(covariance, weights, groups[alive], dispersion[:, alive])
+            evidence += 1e-300
             weakest = np.argmin(evidence / needed[alive])
             if evidence[weakest] >= needed[alive[weakest]]:
                 remaining[alive] = evidence

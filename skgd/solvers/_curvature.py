@@ -22,6 +22,8 @@ class Curvature(ABC):
     diagonal: Array
     #: Whether it was computed from all rows, in float64, at the current point.
     exact = True
+    #: Whether the last solve gave up before it was done.
+    gave_up = False
     _solver: tuple[bytes, Solve] | None = None
 
     @abstractmethod
@@ -225,6 +227,7 @@ class Implicit(Curvature):
             solution, residual = np.zeros(len(vector)), vector.copy()
             direction = precondition(residual)
             size = start = residual @ direction
+            self.gave_up = False
             for _ in range(MAX_PRODUCTS):
                 image = self.product(_embed(direction, free))[free]
                 bend = direction @ image
@@ -237,6 +240,8 @@ class Implicit(Curvature):
                 if size < FORCING**2 * start:
                     break
                 direction = improved + size / previous * direction
+            else:
+                self.gave_up = True
             return solution
 
         return solve

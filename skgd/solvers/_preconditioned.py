@@ -23,6 +23,8 @@ CREEP_STEPS, CREEP_GAIN = 200, 1e-4
 # A step longer than FAR that leaves more than STEEP of the slope is stretched, by FLATTENING times
 # what a parabola would ask for. That factor is about right for normally distributed scores.
 FAR, STEEP, FLATTENING = 0.1, 0.15, 1.7
+# Conjugate gradients that give up on so many steps would need hours.
+MAX_UNSOLVED = 10
 # Over a step shorter than this the curvature hardly changes.
 NEARBY = 0.01
 # Stop without the next step if it is this many times below the tolerance.
@@ -38,7 +40,7 @@ class Preconditioned(Stepper):
         self._taken_at = math.inf
         self._rough = problem.curvature_costs[0] < problem.curvature_costs[1]
         self._length = self._remaining = math.inf
-        self._idle_steps = 0
+        self._idle_steps = self._n_unsolved = 0
         self._caution = 1.0
         self._mark = n_steps, math.inf
 
@@ -94,6 +96,9 @@ class Preconditioned(Stepper):
             self._mark = self.n_steps, reached.value
         slow = self.n_steps - self._mark[0] > CREEP_STEPS
         self.creeping = slow and self.automatic and not self.problem.linear.all()
+        if self.curvature.gave_up:
+            self._remaining, self._n_unsolved = math.inf, self._n_unsolved + 1
+            self.creeping |= self._n_unsolved >= MAX_UNSOLVED
         return reached
 
     def _plan(self, point: Point, region: Region) -> tuple[Array, float]:

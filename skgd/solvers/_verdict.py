@@ -46,7 +46,7 @@ def judge(descent: Descent, stepper: Stepper, stopping: Stopping) -> str | None:
         remedy = f"Lower alpha to {stepper.safe_rate(descent.point):.3g}, or use alpha='auto'."
     elif reason == "creeping":
         cause = "creeps down without end"
-        remedy = "The data does not settle the feature map's parameters; try a simpler map."
+        remedy = "The data hardly settles some parameters. Raise l2, or use a simpler feature map."
     elif reason == "precision":
         cause = "stopped falling short of the optimum"
         remedy = "Check that the feature map is smooth and that its derivatives are right."
