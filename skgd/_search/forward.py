@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from skgd._data.moments import row_count
+from skgd._data.survey import Survey
 from skgd._objective.assemble import Task
 from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.model import Model
@@ -36,14 +37,20 @@ def search(task: Task, feature_map: FeatureMap) -> tuple[FeatureMap, Model | Non
     # At frequency zero a wave is constant, and takes no part in the fit.
     parts = [part._with_params(np.nan_to_num(part.params_)) for part in parts]
     task = _lightly_penalised(task, feature_map.n_terms_)
-    model = None
-    if not any(map(is_open, parts)) and task.rows.n_rows > 4 * SAMPLE_ROWS:
-        sample = replace(task, rows=task.rows.sample(SAMPLE_ROWS), sample_weights=None)
-        model = _repeat(place_single, Model.first(sample, parts))
-    if model is None or not is_decisive(model):
-        model = _complete(Model.first(task, parts))
+    large = not any(map(is_open, parts)) and task.rows.n_rows > 4 * SAMPLE_ROWS
+    model = (_from_sample(task, parts) if large else None) or _complete(Model.first(task, parts))
     parts = list(map(_slow_where_unplaced, model.feature_map.parts))
     return Joined(parts) if isinstance(feature_map, Joined) else parts[0], model
+
+
+def _from_sample(task: Task, parts: list[FeatureMap]) -> Model | None:
+    """Place the single waves on a sample, and keep them if no frequency at all is a rival."""
+    rows, survey = task.rows.sample(SAMPLE_ROWS), task.survey
+    small = replace(
+        task, rows=rows, survey=Survey(rows, survey.names, survey.centred), sample_weights=None
+    )
+    model = _repeat(place_single, Model.first(small, parts))
+    return model if is_decisive(replace(model, task=replace(small, survey=survey))) else None
 
 
 def _complete(model: Model) -> Model:
