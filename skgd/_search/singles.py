@@ -57,7 +57,7 @@ def is_decisive(model: Model) -> bool:
     parts = [(i, p) for i, p in enumerate(model.feature_map.parts) if isinstance(p, SingleWave)]
     if not model.feature_map.params_.all():
         return False
-    for spectrum in spectra(model, sorted({j for _, part in parts for j in part.columns_})):
+    for spectrum in spectra(model, sorted({int(j) for _, p in parts for j in p.columns_})):
         own = np.concatenate([model.span(i)[p.columns_ == spectrum.column] for i, p in parts])
         if spectrum.power.max() > CLEAR_LEAD * spectrum.lines(model.weights[:, own]).min():
             return False
