@@ -47,7 +47,7 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
         One coefficient per term.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The constant term.
-    accuracy_curve_ : ndarray of shape (n_iter_ + 1,)
+    accuracy_curve_ : ndarray of shape ``(n_iter_ + 1,)``
         The weighted training accuracy at the start and after each step.
     {attributes}
 

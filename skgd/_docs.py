@@ -45,9 +45,9 @@ ATTRIBUTES = """feature_map_ : FeatureMap
         The waves, strongest first, without those that only follow drift.
     feature_importances_ : ndarray of shape (n_features,)
         How much each column moves the scores, free of units.
-    loss_curve_ : ndarray of shape (n_iter_ + 1,)
+    loss_curve_ : ndarray of shape ``(n_iter_ + 1,)``
         The loss, with the penalty, at the start and after each step.
-    validation_loss_curve_ : ndarray of shape (n_iter_ + 1,)
+    validation_loss_curve_ : ndarray of shape ``(n_iter_ + 1,)``
         The loss on the validation set, if there is one, without the penalty.
     coef_path_, intercept_path_, map_params_path_ : ndarray
         The parameters, from the start to the fitted values.

@@ -52,6 +52,51 @@ def assert_same(model, arguments, expected_arguments):
     assert_allclose(model.loss_curve_[-1], expected.loss_curve_[-1])
 
 
+@pytest.mark.parametrize("y_rows", [400, 450, 250, None])
+def test_unknown_chunk_sizes(local, y_rows):
+    kept = X[:, 1] > -1
+    y = Y[kept] if y_rows is None else lazy(Y, y_rows)[lazy(kept, y_rows)]
+    assert_same(GDLinearRegressor(), (lazy(X)[lazy(kept)], y), (X[kept], Y[kept]))
+
+
+@pytest.mark.parametrize("settings", [{"l1": 0.01}, {"solver": "adam", "tol": None, "max_iter": 5}])
+def test_other_settings_and_several_targets(local, settings):
+    targets = np.column_stack([Y, W])
+    assert_same(GDLinearRegressor(**settings), (lazy(X), lazy(targets)), (X, targets))
+
+
+def test_large_and_wide_data(local):
+    big, y = data.classification(100_000, 12)
+    model = GDNonlinearLogisticClassifier("linear")
+    coef = model.fit(da.from_array(big, chunks=(30_000, -1)), y).coef_
+    assert_allclose(coef, model.fit(big, y).coef_, atol=2e-6)
+    wide, y = data.classification(40, 2600)
+    assert_same(model.set_params(l2=1), (da.from_array(wide, chunks=(20, -1)), y), (wide, y))
+
+
+def test_the_regressor_reads_its_data_once(local):
+    reads = []
+    counted = da.from_array(X, chunks=(300, -1)).map_blocks(
+        lambda b: reads.append(1) or b, meta=X[:0]
+    )
+    GDLinearRegressor().fit(counted, lazy(Y, 300))
+    assert len(reads) == 4
+
+
+@pytest.mark.parametrize("settings", [{"batch_size": 10}, {"validation_fraction": 0.1}])
+def test_options_that_cannot_be_distributed(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        GDLinearRegressor(**settings).fit(lazy(X), lazy(Y))
+
+
+def test_different_lengths(local):
+    with pytest.raises(ValueError, match="1200 rows but y"):
+        GDLinearRegressor().fit(lazy(X), lazy(Y[1:]))
+
+
+# The cluster lives from here to the end of the file.
+
+
 @pytest.mark.parametrize("kind", [GDLinearRegressor, GDNonlinearLogisticClassifier])
 @pytest.mark.parametrize("feature_map", [None, "auto", Linear() + Cycles(1), np.tanh])
 def test_a_cluster_matches_memory(client, kind, feature_map):
@@ -110,45 +155,3 @@ def test_a_killed_worker_changes_nothing(client):
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != set(pids.values())
     assert_allclose(model.coef_, GDNonlinearLogisticClassifier("linear").fit(X, Y).coef_, rtol=1e-7)
-
-
-@pytest.mark.parametrize("y_rows", [400, 450, 250, None])
-def test_unknown_chunk_sizes(local, y_rows):
-    kept = X[:, 1] > -1
-    y = Y[kept] if y_rows is None else lazy(Y, y_rows)[lazy(kept, y_rows)]
-    assert_same(GDLinearRegressor(), (lazy(X)[lazy(kept)], y), (X[kept], Y[kept]))
-
-
-@pytest.mark.parametrize("settings", [{"l1": 0.01}, {"solver": "adam", "tol": None, "max_iter": 5}])
-def test_other_settings_and_several_targets(local, settings):
-    targets = np.column_stack([Y, W])
-    assert_same(GDLinearRegressor(**settings), (lazy(X), lazy(targets)), (X, targets))
-
-
-def test_large_and_wide_data(local):
-    big, y = data.classification(100_000, 12)
-    model = GDNonlinearLogisticClassifier("linear")
-    coef = model.fit(da.from_array(big, chunks=(30_000, -1)), y).coef_
-    assert_allclose(coef, model.fit(big, y).coef_, atol=2e-6)
-    wide, y = data.classification(40, 2600)
-    assert_same(model.set_params(l2=1), (da.from_array(wide, chunks=(20, -1)), y), (wide, y))
-
-
-def test_the_regressor_reads_its_data_once(local):
-    reads = []
-    counted = da.from_array(X, chunks=(300, -1)).map_blocks(
-        lambda b: reads.append(1) or b, meta=X[:0]
-    )
-    GDLinearRegressor().fit(counted, lazy(Y, 300))
-    assert len(reads) == 4
-
-
-@pytest.mark.parametrize("settings", [{"batch_size": 10}, {"validation_fraction": 0.1}])
-def test_options_that_cannot_be_distributed(settings):
-    with pytest.raises(ValueError, match=next(iter(settings))):
-        GDLinearRegressor(**settings).fit(lazy(X), lazy(Y))
-
-
-def test_different_lengths(local):
-    with pytest.raises(ValueError, match="1200 rows but y"):
-        GDLinearRegressor().fit(lazy(X), lazy(Y[1:]))
