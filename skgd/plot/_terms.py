@@ -103,9 +103,9 @@ class TermDisplay:
         for i, (own, (variable, title, curve, (x, y))) in enumerate(
             zip(axes, self.panels, strict=False)
         ):
-            own.plot(
-                variable.place(x), y, marker="o", color=style.GREY, **style.point_style(len(x))
-            )
+            layer = 3 if len(x) <= GROUPS else 1  # fast waves would hide a few points
+            look = style.point_style(len(x))
+            own.plot(variable.place(x), y, marker="o", color=style.GREY, zorder=layer, **look)
             width = 2 if len(curve[0]) == CURVE_POINTS[0] else 0.7
             own.plot(
                 *style.outline(variable.place(curve[0]), curve[1]),
