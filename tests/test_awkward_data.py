@@ -18,13 +18,10 @@ from skgd.features import Cycles, Linear, Quadratic
 from tests import data
 from tests.maps import with_squares
 from tests.oracles import least_squares
+from tests.outputs import scores
 
 KINDS = GDLinearRegressor, GDNonlinearLogisticClassifier
 MAPS = [None, "linear", "auto", Quadratic(True), Linear() + Cycles(1)]
-
-
-def scores(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
 
 
 def whole_numbers():

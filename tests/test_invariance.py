@@ -19,6 +19,7 @@ from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
 from skgd._data import rows
 from skgd.features import Cycles, Linear, Quadratic
 from tests import data
+from tests.outputs import scores
 
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 10_000)
@@ -27,10 +28,6 @@ models = st.builds(
     st.sampled_from([GDLinearRegressor, GDNonlinearLogisticClassifier]),
     st.sampled_from([None, "linear", "auto", Quadratic(True), Linear() + Cycles(1)]),
 )
-
-
-def scores(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
 
 
 def check(model, seed, fit_and_score):

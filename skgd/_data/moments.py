@@ -74,6 +74,12 @@ class Moments:
         """The mean of each column that needs centring, and zero for the others."""
         return np.where(self.mean**2 > FAR**2 * self.variance, self.mean, 0.0)
 
+    @property
+    def deviations(self) -> Array:
+        """Each column's standard deviation, and zero if it is constant but for rounding."""
+        deviations = np.sqrt(self.variance)
+        return np.where(deviations <= 2e-16 * np.abs(self.mean), 0.0, deviations)
+
     def diagonal(self) -> Moments:
         """Drop the cross products."""
         if self.scatter.ndim == 1:

@@ -94,7 +94,7 @@ class DenseObjective(Objective):
         damped = not self.smooth or self.past is not None
         matrix.flat[:: len(theta) + 1] += self.penalty.ridge + damped * DAMPING * matrix.diagonal()
         plain = Gram(matrix, exact)
-        if bending is not None:
+        if bending is not None and plain.diagonal[free].all():
             # Newton's matrix converges faster than Gauss-Newton's, where it is positive definite.
             tail = slice(self.design.n_weights, None)
             for share in (1.0, 0.5):
@@ -102,7 +102,7 @@ class DenseObjective(Objective):
                 bent[:, tail] += share / weight * bending
                 bent[tail, : tail.start] = bent[: tail.start, tail].T
                 newton = Gram(bent, exact)
-                if plain.diagonal[free].all() and newton.conditioning(free) > USABLE[dtype]:
+                if newton.conditioning(free) > USABLE[dtype]:
                     return newton
         return plain if plain.conditioning(free) > USABLE[dtype] or (damped and exact) else None
 

@@ -76,7 +76,7 @@ def summarise(rows: Rows, design: Design, moments: Moments) -> Array:
     n_terms = len(design.shift)
     shift = np.append(design.shift, design.origin)
     scale = np.sqrt(moments.variance * moments.weight)
-    varies = scale > 2e-16 * np.abs(moments.mean) * np.sqrt(moments.weight)
+    varies = moments.deviations > 0
     n_varying = np.count_nonzero(varies[:n_terms])
     scale = scale[varies]
     correlation = moments.scatter[varies][:, varies] / scale / scale[:, None]

@@ -73,8 +73,7 @@ class Objective:
     def __post_init__(self) -> None:
         design, settings, moments = self.design, self.settings, self.moments
         n_terms = len(design.shift)
-        deviations, means = np.sqrt(moments.variance), np.abs(moments.mean)
-        deviations[deviations <= 2e-16 * means] = 0  # constant but for rounding
+        deviations, means = moments.deviations, np.abs(moments.mean)
         scales = design.feature_map._scales(deviations[:n_terms])
         self.l2 = WEAK_PRIOR / self.count if isinstance(settings.l2, str) else float(settings.l2)
         penalised = design.spread(0, scales if settings.standardize else 1, 0)

@@ -124,9 +124,8 @@ def _marked(
     n_columns: int,
     evidence: Array | None = None,
 ) -> Cycles:
-    freedom = len(model.weights) - model.objective.loss.coupled
     coef = model.weights[:, model.span(position)]
-    return mark_drift(part, coef, spectrum, n_columns, freedom, evidence)
+    return mark_drift(part, coef, spectrum, n_columns, model.freedom, evidence)
 
 
 def _apart(frequencies: Array, taken: Array) -> Array:

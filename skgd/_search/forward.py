@@ -8,7 +8,7 @@ import numpy as np
 
 from skgd._data.moments import row_count
 from skgd._data.survey import Survey
-from skgd._objective.assemble import Task
+from skgd._objective.assemble import SPARSE_MATRIX_LIMIT, Task
 from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.model import Model
 from skgd._search.products import grow_products, prune_products
@@ -79,11 +79,8 @@ def _lightly_penalised(task: Task, n_terms: int) -> Task:
     """A strong penalty leaves signal in the residuals; none leaves some fits without an optimum."""
     moments = task.survey.moments
     few_rows = row_count(moments.weight, moments.square_weight) < 2 * n_terms
-    l2 = (
-        "auto"
-        if task.totals is not None or few_rows or (task.rows.sparse and n_terms > 1000)
-        else 0.0
-    )
+    wide = task.rows.sparse and n_terms > SPARSE_MATRIX_LIMIT
+    l2 = "auto" if task.totals is not None or few_rows or wide else 0.0
     settings = replace(task.settings, l2=l2, l1=0.0, standardize=True)
     return replace(task, settings=settings, needs_rows=False)
 

@@ -76,6 +76,11 @@ class Model:
     def weights(self) -> Array:
         return self.objective.design.split(self.point.theta)[0]
 
+    @property
+    def freedom(self) -> int:
+        """The dimensions in which a term can move the scores. Softmax ignores one of them."""
+        return len(self.weights) - self.objective.loss.coupled
+
     def weights_for(self, design: Design) -> Array:
         """Return the weights that give the same scores under a design with other shifts."""
         own, weights = self.objective.design, self.weights.copy()

@@ -58,8 +58,7 @@ class Trial:
         self.mass = self.matrix[:, 0, 0].copy()
         self.n_in = self.matrix.shape[1] - (candidates.n_terms_ if candidates else 0)
         self.n_weights = 1 if self.alone else design.shape[1]
-        #: The dimensions in which each candidate term can move the scores.
-        self.freedom = design.shape[0] - objective.loss.coupled
+        self.freedom = model.freedom
 
         # The gradient's variance per unit of curvature, if the rows are independent.
         self.dispersion = np.full(len(self.mass), objective.weight / objective.count)

@@ -71,18 +71,16 @@ class Preconditioned(Stepper):
         elif self.automatic:
             promise = -float(region.slope @ move)
             reached = self._backtrack(point, move, promise)
-            if (
-                self.alpha == 1
-                and length > FAR
-                and self.problem.smooth
-                and self.problem.linear.all()
-            ):
-                reached = self._stretched(
-                    point, move, reached, -(reached.gradient @ move) / promise
-                )
+            if self.alpha == 1 and length > FAR:
+                reached = self._stretched(point, move, reached, promise)
         else:
             reached = self.problem.evaluate(point.theta + self._slowed_move(self.curvature, region))
+        self._judge_progress(point, reached, length)
+        return reached
 
+    def _judge_progress(self, point: Point, reached: Point, length: float) -> None:
+        """Estimate the distance that is left, and notice a descent that is getting nowhere."""
+        assert self.curvature is not None
         ratio = min(length / self._length, 0.9) if self._length > 0 else 0.0
         trusted = self.curvature.exact and self.curvature.quick() is self.curvature
         self._remaining = length if trusted else length * max(1, 2 * ratio / (1 - ratio))
@@ -99,20 +97,14 @@ class Preconditioned(Stepper):
         if self.curvature.gave_up:
             self._remaining, self._n_unsolved = math.inf, self._n_unsolved + 1
             self.creeping |= self._n_unsolved >= MAX_UNSOLVED
-        return reached
 
     def _plan(self, point: Point, region: Region) -> tuple[Array, float]:
         """Bring the curvature up to date as far as that pays, and return the move it gives."""
         rough_cost, exact_cost = self.problem.curvature_costs
         # A frequency has no curvature while its wave has no amplitude.
-        complete = (
-            isinstance(self.curvature, Gram) and self.curvature.diagonal[movable(region)].all()
-        )
-        if exact_cost and self._previous and complete and isinstance(self.curvature, Gram):
-            last = self._previous
-            self.curvature = self.curvature.corrected(
-                point.theta - last.theta, point.gradient - last.gradient
-            )
+        old, last = self.curvature, self._previous
+        if exact_cost and last and isinstance(old, Gram) and old.diagonal[movable(region)].all():
+            self.curvature = old.corrected(point.theta - last.theta, point.gradient - last.gradient)
             move, length = self._move(point, region)
             stale = self._taken_at - point.value > STALE * point.value
             cost = rough_cost if stale and self._rough else exact_cost
@@ -151,10 +143,11 @@ class Preconditioned(Stepper):
             parabola = slope / (2 * (trial.value - point.value + slope))
             self.alpha *= min(parabola, 0.5) if parabola > 0.1 else 0.1
 
-    def _stretched(self, point: Point, move: Array, reached: Point, steepness: float) -> Point:
-        """Go further if the slope is still this share of what it was. The log loss flattens on the
-        way to its optimum, so Newton steps from afar fall short."""
-        if not steepness > STEEP:
+    def _stretched(self, point: Point, move: Array, reached: Point, promise: float) -> Point:
+        """Go further if much of the slope is left. The log loss flattens on the way to its
+        optimum, so Newton steps from afar fall short."""
+        steepness = -(reached.gradient @ move) / promise
+        if not (steepness > STEEP and self.problem.smooth and self.problem.linear.all()):
             return reached
         alpha = 1 / (1 - FLATTENING * min(steepness, 0.35))
         further = self.problem.evaluate(point.theta + alpha * move)
