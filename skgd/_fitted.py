@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skgd._copying import plain_copy
 from skgd._data.rows import Rows
 from skgd._data.table import read_table
 from skgd._fitting import stored
@@ -96,6 +97,9 @@ class FittedModel(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
+
+    def __copy__(self) -> Self:
+        return plain_copy(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_model" in state:

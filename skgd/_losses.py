@@ -9,8 +9,10 @@ from skgd._types import Array
 
 # Saturated rows keep this much curvature, so that a Newton step from anywhere is finite.
 LEAST_CURVATURE = 1e-30
-# This many factors of at most 2 cannot overflow.
-SAFE_FACTORS = 512
+# From these log odds against a label on, the log loss is a straight line to the last digit.
+LINEAR_FROM = 40.0
+# So many factors of at most exp(LINEAR_FROM) cannot overflow.
+SAFE_FACTORS = 16
 
 
 class Loss(Protocol):
@@ -33,6 +35,14 @@ class Loss(Protocol):
 
 def _total(values: Array, w: Array | None) -> float:
     return float(values.sum() if w is None else values @ w)
+
+
+def _log_sum(values: Array) -> float:
+    """Logarithms are slow, so in a long array one serves the product of several values."""
+    if len(values) > 100 * SAFE_FACTORS:
+        rest = len(values) % SAFE_FACTORS
+        values = np.append(values[:rest], values[rest:].reshape(SAFE_FACTORS, -1).prod(axis=0))
+    return np.add.reduce(np.log(values))
 
 
 @dataclass(frozen=True)
@@ -65,23 +75,25 @@ class Logistic:
     coupled: ClassVar[bool] = False
 
     def evaluate(self, scores: Array, y: Array, w: Array | None) -> tuple[float, float, Array]:
-        # With e = exp(−|s|), a row costs log(1 + e), plus |s| if it is on the wrong side.
-        wrong = ((scores[0] > 0) != y).astype(np.float64)
-        margin = np.abs(scores[0])
-        odds = np.exp(-margin)
-        total = odds + 1
-        slope = np.maximum(odds, wrong, out=odds)
+        hits = (scores[0] > 0.0).view(np.int8) == y
+        sign = (1 - (y + y)).astype(np.float64)
+        against = scores[0] * sign  # the log odds against the row's own label
+        excess = 0.0
+        if not np.maximum.reduce(against) < LINEAR_FROM:
+            excess = _total(np.maximum(against - LINEAR_FROM, 0), w)
+            against = np.minimum(against, LINEAR_FROM)
+        slope = np.exp(against, out=against)
+        total = slope + 1.0
         slope /= total
-        slope *= 1 - 2 * y
-        if w is None:  # one logarithm serves a whole run of rows
-            runs = np.multiply.reduceat(total, np.arange(0, len(y), SAFE_FACTORS))
-            return np.log(runs).sum() + margin @ wrong, len(y) - wrong.sum(), slope[None]
+        slope *= sign
+        if w is None:
+            return _log_sum(total) + excess, int(np.count_nonzero(hits)), slope[None]
         slope *= w
-        return (np.log(total) + margin * wrong) @ w, (1 - wrong) @ w, slope[None]
+        return np.log(total) @ w + excess, hits @ w, slope[None]
 
     def curvature(self, scores: Array) -> Array:
-        odds = np.exp(-np.abs(scores))
-        return odds / (1 + odds) ** 2 + LEAST_CURVATURE
+        odds = np.exp(np.copysign(scores, -1.0))
+        return odds / np.square(odds + 1.0) + LEAST_CURVATURE
 
 
 @dataclass(frozen=True)

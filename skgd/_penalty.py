@@ -17,7 +17,7 @@ class Penalty:
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         """Return the whole value, and the gradient of its smooth part."""
         gradient = self.ridge * theta
-        value = gradient @ theta / 2
+        value = gradient.dot(theta) / 2
         if self.lasso is not None:
             value += self.lasso @ np.abs(theta)
         return value, gradient

@@ -62,7 +62,7 @@ def test_gradient_in_the_users_units(problem, name):
 @pytest.mark.parametrize("name", ["linear", "waves"])
 def test_hessian(problem, name):
     objective, theta = somewhere(problem, name)
-    jacobian = Jacobian(objective.design, objective.loss, theta, objective.rows.whole(), order=2)
+    jacobian = Jacobian(objective.design, objective.loss, theta, objective.rows.whole())
     hessian, n = jacobian.gram(), objective.design.n_weights
     if name == "waves":
         hessian[:, n:] += jacobian.bending()
@@ -84,8 +84,9 @@ def test_the_forms_of_curvature_agree(problem, name, convert):
     assert_allclose(wide.diagonal, expected.diagonal())
 
 
-def test_sincos():
+@pytest.mark.parametrize(("rough", "error"), [(False, 3e-15), (True, 5e-5)])
+def test_sincos(rough, error):
     angles = np.random.default_rng(0).uniform(-7, 7, 10_000)
-    sines, cosines = np.empty((2, len(angles)))
-    sincos(angles / STEP, sines, cosines)
-    assert_allclose([sines, cosines], [np.sin(angles), np.cos(angles)], rtol=0, atol=3e-15)
+    values = sincos(angles / STEP, rough)
+    expected = np.sin(angles), np.cos(angles)
+    assert_allclose([values.real, values.imag], expected, rtol=0, atol=error)

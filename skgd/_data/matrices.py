@@ -8,6 +8,11 @@ from scipy import sparse
 
 from skgd._types import Array, Matrix
 
+# numpy is slow along rows as short as this, so such a matrix is laid out by columns.
+NARROW = 12
+# For the same reason, a sum down the columns reads so many rows as one.
+FOLD = 100
+
 
 def is_dense(matrix: Matrix) -> bool:
     return isinstance(matrix, np.ndarray)
@@ -32,33 +37,50 @@ def take_columns(matrix: Matrix, columns: Array) -> Array:
     return np.ascontiguousarray(matrix.T[columns])
 
 
-def stack(parts: Sequence[Matrix], factor: Array | None = None, dtype: Any = np.float64) -> Matrix:
-    """Put `parts` side by side, with each row multiplied by its `factor`."""
-    if len(parts) == 1 and factor is None:
+def stack(
+    parts: Sequence[Matrix],
+    factor: Array | None = None,
+    dtype: Any = np.float64,
+    ones: bool = False,
+) -> Matrix:
+    """Put `parts` side by side, after a column of `ones`, and multiply each row by its `factor`."""
+    if len(parts) == 1 and factor is None and not ones:
         return parts[0]
     if not all(map(is_dense, parts)):
+        parts = [np.ones((parts[0].shape[0], 1))] * ones + list(parts)
         joined = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
         if factor is not None:
             joined.data = joined.data * np.repeat(factor, np.diff(joined.indptr))
         return joined
-    parts = [part for part in parts if part.shape[1]] or parts
-    widest = max(parts, key=lambda part: part.shape[1])
-    shape = len(widest), sum(part.shape[1] for part in parts)
-    joined = np.empty(shape, dtype, order="F" if widest.strides[0] <= widest.strides[1] else "C")
-    start = 0
+    widths = [part.shape[1] for part in parts]
+    widest = parts[widths.index(max(widths))]
+    by_column = widest.strides[0] <= widest.strides[1] or sum(widths) <= NARROW
+    joined = np.empty((len(widest), ones + sum(widths)), dtype, order="F" if by_column else "C")
+    start = int(ones)
+    joined[:, :start] = 1
     for part in parts:
-        stop = start + part.shape[1]
-        if factor is None:
-            joined[:, start:stop] = part
-        else:
-            np.multiply(part, factor[:, None], out=joined[:, start:stop], casting="same_kind")
-        start = stop
+        joined[:, start : (start := start + part.shape[1])] = part
+    if factor is not None:
+        joined *= factor.astype(dtype, copy=False)[:, None]
     return joined
+
+
+def scaled_stack(parts: Sequence[Matrix], factor: Array, dtype: Any) -> tuple[Matrix, Array]:
+    """Like `stack` with ones, but in float32 too for any units: also return each column's unit."""
+    units = [np.ones(part.shape[1]) for part in parts]
+    if dtype is np.float32:
+        parts = list(parts)
+        for j, part in enumerate(parts):
+            if part.dtype != dtype:
+                units[j] = np.maximum(part.max(axis=0), -part.min(axis=0)) + 1e-150
+                parts[j] = part * (1 / units[j])
+    unit = factor.max()
+    return stack(parts, factor / unit, dtype, ones=True), unit * np.concatenate([[1.0], *units])
 
 
 def shifted(matrix: Matrix, shift: Array) -> Matrix:
     """Subtract `shift` from each row. A sparse matrix fills only the columns that move."""
-    if not shift.any():
+    if not np.count_nonzero(shift):
         return matrix
     if is_dense(matrix):
         return matrix - shift
@@ -66,23 +88,38 @@ def shifted(matrix: Matrix, shift: Array) -> Matrix:
     return matrix - ones @ sparse.csr_array(shift[None])
 
 
-def dot(left: Matrix, right: Matrix) -> Matrix:
-    """``left @ right``. That holds the GIL if the result is small; `np.dot` copies a slice."""
-    if is_dense(left) and is_dense(right) and left.flags.forc and right.flags.forc:
-        return np.dot(left, right)
-    return left @ right
+def dot(rows: Array, matrix: Matrix, transposed: bool = False) -> Array:
+    """Return a few `rows` times a large `matrix`, or times its transpose."""
+    if not isinstance(matrix, np.ndarray):
+        return np.ascontiguousarray(((matrix if transposed else matrix.T) @ rows.T).T)
+    matrix = matrix.T if transposed else matrix
+    if matrix.itemsize == 4:  # it stays as it is, and the rows are brought into its range
+        size = max(rows.max(initial=1e-300), -rows.min(initial=0))
+        return np.dot((rows / size).astype(np.float32), matrix) * np.float64(size)
+    # `@` holds the GIL if the result is small, but `np.dot` copies a slice.
+    return rows.dot(matrix) if matrix.flags.forc else np.ascontiguousarray(rows) @ matrix
 
 
 def gram(matrix: Matrix) -> Array:
-    return dense(dot(matrix.T, matrix)).astype(np.float64, copy=False)
+    if not is_dense(matrix):
+        return (matrix.T @ matrix).toarray()
+    product = matrix.T.dot(matrix) if matrix.flags.forc else matrix.T @ matrix
+    return product.astype(np.float64, copy=False)
 
 
 def square_sums(matrix: Matrix, w: Array | None) -> Array:
     """Return each column's weighted sum of squares."""
-    if w is None and is_dense(matrix):
-        return np.einsum("ij,ij->j", matrix, matrix)
     if is_dense(matrix):
-        return dot(w, matrix**2)
+        return _plain_square_sums(matrix) if w is None else dot(w, matrix**2)
     rows = matrix.tocsr()
     squares = sparse.csr_array((rows.data**2, rows.indices, rows.indptr), rows.shape)
     return (np.ones(rows.shape[0]) if w is None else w) @ squares
+
+
+def _plain_square_sums(matrix: Array) -> Array:
+    n_rows, width = matrix.shape
+    if not matrix.flags.c_contiguous or n_rows < 50 * FOLD or not 0 < width < FOLD:
+        return np.einsum("ij,ij->j", matrix, matrix)
+    rest = n_rows % FOLD
+    folded = _plain_square_sums(matrix[rest:].reshape(-1, FOLD * width)).reshape(FOLD, width)
+    return folded.sum(axis=0) + _plain_square_sums(matrix[:rest])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Moments:
         """Measure one block whose columns are those of `parts`, side by side."""
         anchors = [_guess_anchor(part) for part in parts]
         moments = cls._about(parts, anchors, w, cross)
-        if (moments.offset**2 > 4 * FAR**2 * moments.variance).any():  # a poor guess
+        if np.count_nonzero(moments.offset**2 > 4 * FAR**2 * moments.variance):  # a poor guess
             ends = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)
             moments = cls._about(parts, np.split(moments.far_mean, ends), w, cross)
         return moments
@@ -49,15 +50,16 @@ class Moments:
         cls, parts: Sequence[Matrix], anchors: Sequence[Array], w: Array | None, cross: bool
     ) -> Moments:
         parts = list(map(shifted, parts, anchors))
-        weights = np.ones(parts[0].shape[0]) if w is None else w
-        weight = weights.sum()
+        n_rows = np.float64(parts[0].shape[0])
+        weights = np.ones(int(n_rows)) if w is None else w
+        weight, square_weight = (n_rows, n_rows) if w is None else (w.sum(), w @ w)
         sums = np.concatenate([dot(weights, part) for part in parts])
         offset = sums / weight
         if cross:
             scatter = _cross_products(parts, w) - sums[:, None] * offset
         else:
             scatter = np.concatenate([square_sums(part, w) for part in parts]) - sums * offset
-        return cls(weight, float(weights @ weights), np.concatenate(anchors), offset, scatter)
+        return cls(weight, float(square_weight), np.concatenate(anchors), offset, scatter)
 
     def __add__(self, other: Moments) -> Moments:
         weight = self.weight + other.weight
@@ -75,10 +77,22 @@ class Moments:
         return np.where(self.mean**2 > FAR**2 * self.variance, self.mean, 0.0)
 
     @property
+    def sizes(self) -> Array:
+        """About each column's root mean square."""
+        return np.maximum(np.abs(self.mean), np.sqrt(self.variance))
+
+    @cached_property
     def deviations(self) -> Array:
         """Each column's standard deviation, and zero if it is constant but for rounding."""
         deviations = np.sqrt(self.variance)
         return np.where(deviations <= 2e-16 * np.abs(self.mean), 0.0, deviations)
+
+    def merged(self, other: Moments, mine: Array) -> Moments:
+        """Return columns that are these where `mine`, and else the `other`'s, of any rows."""
+        anchor, offset = other.anchor.copy(), other.offset.copy()
+        scatter = other.variance * self.weight
+        anchor[mine], offset[mine], scatter[mine] = self.anchor, self.offset, self.scatter
+        return Moments(self.weight, self.square_weight, anchor, offset, scatter)
 
     def diagonal(self) -> Moments:
         """Drop the cross products."""
@@ -119,10 +133,10 @@ def _guess_anchor(part: Matrix) -> Array:
 
 
 def _cross_products(parts: Sequence[Matrix], w: Array | None) -> Array:
-    """Return the Gram matrix of two parts without copying them into one."""
+    """Return the Gram matrix of the parts, without copying the others to join the last."""
     if w is not None:
         return gram(stack(parts, np.sqrt(w)))
-    left, right = parts
+    left, right = stack(parts[:-1]), dense(parts[-1])
     split = left.shape[1]
     products = np.empty((split + right.shape[1],) * 2)
     products[:split, :split] = gram(left)

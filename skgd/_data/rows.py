@@ -4,25 +4,29 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from skgd._data.matrices import is_dense, take_rows
+from skgd._data.matrices import NARROW, is_dense, take_rows
 from skgd._data.threads import spread
 from skgd._types import Array, Matrix
 
 T = TypeVar("T")
 
 # Large enough that Python's share of a block is small, and small enough to stay in cache.
-BLOCK_VALUES = 2**19
-# Wide blocks get up to this many times more, because a Gram matrix needs rows to pay its way.
-WIDE_GROWTH, WIDE_ROWS = 2, 2048
+BLOCK_VALUES = 2**20
+# Wide blocks get up to this many times more, because they need rows to pay their way.
+WIDE_GROWTH, WIDE_ROWS = 2, 9000
+# The blocks of all threads hold at most so many values or, if that is more, this part of X.
+THREAD_VALUES, THREAD_SHARE = 2**22, 8
 # Work per row makes about this many values, whatever the width.
 ROW_OVERHEAD = 4
+# Even this part of a block is worth sharing between two threads.
+SHARED = 3
 # Blocks go to threads in this many runs. The number is fixed, so the order of a sum is too.
 RUNS = 8
 
@@ -94,6 +98,7 @@ class MemoryRows(Rows):
     def __post_init__(self) -> None:
         self.n_rows = len(self.y)
         self.sparse = not is_dense(self.X)
+        self._last_sample: MemoryRows | None = None
 
     @classmethod
     def unlabelled(cls, X: Matrix) -> MemoryRows:
@@ -101,7 +106,7 @@ class MemoryRows(Rows):
 
     def labelled(self, y: Array, w: Array | None) -> MemoryRows:
         """Return the same rows with other targets and weights, less those of weight zero."""
-        rows = replace(self, y=y, w=w)
+        rows = MemoryRows(self.X, y, w, self.index, self._sparse_blocks)
         return rows if w is None or w.all() else rows.take(np.flatnonzero(w))
 
     def take(self, positions: Array) -> MemoryRows:
@@ -113,6 +118,10 @@ class MemoryRows(Rows):
         if self.n_rows == 0:
             raise ValueError(NO_ROWS)
         return self
+
+    @property
+    def weight(self) -> float:
+        return self.n_rows if self.w is None else self.w.sum()
 
     def whole(self) -> Block:
         return self._block((0, self.n_rows))
@@ -126,24 +135,25 @@ class MemoryRows(Rows):
     def sample(self, size: int) -> MemoryRows:
         if size >= self.n_rows:
             return self
+        if self._last_sample is None or self._last_sample.n_rows != size:
+            self._last_sample = self._draw(size)
+        return self._last_sample
+
+    def _draw(self, size: int) -> MemoryRows:
         # One row from each of `size` stretches; a fixed stride could beat against a cycle.
-        edges = np.arange(size + 1) * self.n_rows // size
-        jitter = np.random.default_rng(0).random(size) * np.diff(edges)
-        sample = self.take(edges[:-1] + jitter.astype(np.intp))
+        edges = np.floor(np.arange(size + 1.0) * self.n_rows / size)
+        jitter = np.random.default_rng(0).random(size) * (edges[1:] - edges[:-1])
+        sample = self.take(edges[:-1].astype(np.intp) + jitter.astype(np.intp))
         # A sample is read more than once, so gather it now if it is small.
-        return MemoryRows(*sample.whole()) if size * self.X.shape[1] <= 4 * BLOCK_VALUES else sample
+        return MemoryRows(*sample.whole()) if size * self.X.shape[1] <= 2 * BLOCK_VALUES else sample
 
     def sum(self, function: Callable[[Block], T], width: int = 0) -> T:
-        return spread(
-            lambda run: total(function(self._block(span)) for span in run), self._runs(width), total
-        )
+        return total(self._by_runs(function, width, total))
 
     def map(self, function: Callable[[Block], Array], width: int = 0) -> Array:
         """Join the results of `function`, which has one entry per row on its first axis."""
-        runs = spread(
-            lambda run: [function(self._block(span)) for span in run], self._runs(width), total
-        )
-        return runs[0] if len(runs) == 1 else np.concatenate(runs)
+        results = total(self._by_runs(function, width, list))
+        return results[0] if len(results) == 1 else np.concatenate(results)
 
     def column(self, position: int) -> Array:
         values = self.X[:, [position]].toarray()[:, 0] if self.sparse else self.X[:, position]
@@ -165,20 +175,31 @@ class MemoryRows(Rows):
         for start in range(0, self.n_rows, size):
             yield self.take(order[start : start + size]).whole()
 
-    def _runs(self, width: int) -> list[list[tuple[int, int]]]:
+    @cached_property
+    def _only_block(self) -> Block:
+        X, y, w = self.whole()
+        return Block(X if self.sparse or X.shape[1] > NARROW else np.asfortranarray(X), y, w)
+
+    def _by_runs(
+        self, function: Callable[[Block], T], width: int, gather: Callable[..., Any]
+    ) -> list[Any]:
+        """Return `gather` of the results of each run of blocks."""
         n_rows, n_columns = self.X.shape
         if self.sparse:  # each block returns a value per column, which its entries must outweigh
             width += self.X.nnz // max(n_rows, 1) + ROW_OVERHEAD
-            size = max(WIDE_GROWTH * BLOCK_VALUES, 8 * n_columns) // width
-        else:
-            width = max(width, n_columns) + ROW_OVERHEAD
+            size = max(BLOCK_VALUES, 8 * n_columns) // width
+        else:  # a block that is a view of X takes no memory, only some cache
+            view = self.index is None and self.X.dtype == np.float64
+            width += n_columns // (1 + view) + ROW_OVERHEAD
             size = max(BLOCK_VALUES // width, min(WIDE_ROWS, WIDE_GROWTH * BLOCK_VALUES // width))
-        if self.n_rows <= size:
-            return [[(0, self.n_rows)]]
-        n_blocks = min(-(-self.n_rows // (2 * max(size, 1))) * 2, self.n_rows)  # even, to share out
-        spans = list(pairwise(i * self.n_rows // n_blocks for i in range(n_blocks + 1)))
-        n_runs = min(RUNS, n_blocks)
-        return [spans[a:b] for a, b in pairwise(i * n_blocks // n_runs for i in range(n_runs + 1))]
+        if self.n_rows * width * SHARED <= BLOCK_VALUES or self.n_rows == 1:
+            return [gather([function(self._only_block)])]
+        room = max(THREAD_VALUES, self.X.size * self.X.dtype.itemsize // 8 // THREAD_SHARE)
+        return spread(
+            lambda run: gather(function(self._block(span)) for span in run),
+            _runs(self.n_rows, max(size, 1)),
+            max(room // max(size * width, 1), 2),
+        )
 
     def _block(self, span: tuple[int, int]) -> Block:
         rows = slice(*span)
@@ -193,3 +214,10 @@ class MemoryRows(Rows):
             if self.sparse and len(self._sparse_blocks) < 4 * RUNS:  # slicing these copies them
                 self._sparse_blocks[span] = X
         return Block(X, self.y[rows], None if self.w is None else self.w[rows])
+
+
+def _runs(n_rows: int, size: int) -> list[list[tuple[int, int]]]:
+    n_blocks = min(-(-n_rows // (2 * size)) * 2, n_rows)  # even, to share out
+    spans = list(pairwise(i * n_rows // n_blocks for i in range(n_blocks + 1)))
+    n_runs = min(RUNS, n_blocks)
+    return [spans[a:b] for a, b in pairwise(i * n_blocks // n_runs for i in range(n_runs + 1))]

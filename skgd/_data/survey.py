@@ -56,7 +56,7 @@ class Survey:
     def check(self, moments: Moments) -> None:
         """Refuse the columns if their `moments` show a value that cannot be used."""
         n_columns = len(self.names)
-        size = np.maximum(np.abs(moments.mean), np.sqrt(moments.variance))[:n_columns]
+        size = moments.sizes[:n_columns]
         usable = (size <= LARGEST) & ((size >= SMALLEST) | (size == 0))
         if usable.all():
             return

@@ -1,26 +1,19 @@
 """Run work on as many threads as the user allows BLAS, and hold BLAS to one meanwhile."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from threading import Lock, current_thread, local
+from threading import Lock, local
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 T = TypeVar("T")
-
-WORKER_NAME = "skgd-worker"
-
-
-@cache
-def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
-    """Threads do not survive a fork, so each `process` has its own."""
-    return ThreadPoolExecutor(n_threads, WORKER_NAME)
 
 
 @dataclass
@@ -43,6 +36,8 @@ class _Loan:
             self._set(self.limit)
 
     def _set(self, limit: int) -> None:
+        if self.limit == 1:
+            return
         # threadpoolctl lets only one thread set OpenBLAS's limit, but a loan may end in another.
         OpenBLASController.clear_controlling_thread(force=True)
         self.library.set_num_threads(limit)
@@ -72,8 +67,8 @@ def _per_thread(library: Any) -> bool:
 
 
 @contextmanager
-def borrowed_threads() -> Iterator[int]:
-    """Hold BLAS to one thread, so that no sum depends on their number, and yield that number.
+def borrowed_threads() -> Iterator[None]:
+    """Hold BLAS to one thread, so that no sum depends on their number, and let `spread` use them.
 
     Floating-point warnings are off inside, because callers check what they compute.
     """
@@ -81,20 +76,62 @@ def borrowed_threads() -> Iterator[int]:
         loans = _loans()
         for loan in loans:
             loan.take()
+    outer = getattr(_this_thread, "n_threads", 0)
+    _this_thread.n_threads = outer or min([loan.limit for loan in loans] or [os.cpu_count() or 1])
     try:
         with np.errstate(all="ignore"):
-            yield min((loan.limit for loan in loans), default=os.cpu_count() or 1)
+            yield
     finally:
+        _this_thread.n_threads = outer
         with _lock:
             for loan in loans:
                 loan.give_back()
 
 
-def spread(function: Callable[[Any], T], items: Sequence[Any], gather: Callable[..., Any]) -> Any:
-    """Return ``gather(map(function, items))``, computing the items in parallel."""
-    if len(items) == 1 or current_thread().name.startswith(WORKER_NAME):
-        return gather(map(function, items))
-    with borrowed_threads() as n_threads:
-        if n_threads == 1:
-            return gather(map(function, items))
-        return gather(_pool(n_threads, os.getpid()).map(borrowed_threads()(function), items))
+@cache
+def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Threads do not survive a fork, so each `process` has its own."""
+    return ThreadPoolExecutor(n_threads, "skgd-helper", _become_helper)
+
+
+def _become_helper() -> None:
+    """A helper works only inside a loan, so it keeps that state for good."""
+    np.seterr(all="ignore")
+    _this_thread.n_threads = 1
+    for loan in _loans():
+        if _per_thread(loan.library):
+            loan.take()
+
+
+def spread(function: Callable[[Any], T], items: Sequence[Any], most: int) -> list[T]:
+    """Return ``list(map(function, items))``, with up to `most` threads taking turns."""
+    n_threads = getattr(_this_thread, "n_threads", 0)
+    if n_threads == 1 or len(items) == 1:
+        return list(map(function, items))
+    if n_threads == 0:
+        with borrowed_threads():
+            return spread(function, items, most)
+    waiting, results = deque(enumerate(items)), {}
+
+    def work() -> None:
+        try:
+            for position, item in _taken(waiting):
+                results[position] = function(item)
+        finally:
+            waiting.clear()  # after an error the others need not go on
+
+    pool = _pool(n_threads - 1, os.getpid())
+    helpers = [pool.submit(work) for _ in range(min(n_threads, len(items), most) - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():  # one that has not begun is busy with another fit
+                helper.result()
+    return [results[position] for position in range(len(items))]
+
+
+def _taken(waiting: deque[T]) -> Iterator[T]:
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()

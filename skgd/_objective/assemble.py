@@ -1,23 +1,23 @@
-"""Measure a feature map's terms on the rows, and choose the objective that suits them."""
+"""Choose the objective that suits a feature map and the rows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from skgd._data.moments import Moments, row_count
-from skgd._data.rows import Block, Rows
-from skgd._data.survey import LARGEST, SMALLEST, Survey
+from skgd._data.rows import Rows
+from skgd._data.survey import Survey
 from skgd._losses import Logistic, Loss, Softmax, SquaredError
 from skgd._objective.curved import DenseObjective, WideObjective
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Triangle
 from skgd._objective.least_squares import LeastSquares, summarise
+from skgd._objective.measure import measure
 from skgd._objective.objective import Objective, Past, Settings
 from skgd._types import Array
-from skgd.features import FeatureMap, Linear
+from skgd.features import FeatureMap
 
 MAX_PARAMETERS = 20_000_000
 # The most parameters whose curvature is held as a matrix. Sparse products are cheap, so less.
@@ -54,6 +54,8 @@ class Task:
     sample_weights: tuple[float, float] | None = None
     #: Whether the steps need the rows themselves, as batches do.
     needs_rows: bool = False
+    #: Whether four digits of each term are enough.
+    rough: bool = False
 
     def for_stream(self, textbook: bool) -> Task:
         settings = self.settings
@@ -67,8 +69,8 @@ class Task:
     ) -> Objective:
         """Return the objective; a stream passes its design, to be `kept`, and its `memory`."""
         kind = (memory and memory.kind) or self._kind(feature_map)
-        moments = self._measure(feature_map, cross=kind is LeastSquares)
-        design = kept or self._design(feature_map, moments)
+        moments = measure(self.survey, feature_map, self.totals is None, kind is LeastSquares)
+        design = kept or self._design(feature_map, moments, self.rough and kind is not LeastSquares)
         count = row_count(*(self.sample_weights or (moments.weight, moments.square_weight)))
         weight, seen = moments.weight, moments.diagonal()
         if memory:
@@ -114,31 +116,11 @@ class Task:
             intercepts[:] = logs[1] - logs[0] if self.n_outputs == 1 else logs - logs.mean()
         return theta
 
-    def _measure(self, feature_map: FeatureMap, cross: bool) -> Moments:
-        plain = type(feature_map) is Linear and feature_map.columns is None
-        if not plain:
-            self.survey.check_columns()
-        measure = partial(_term_moments, feature_map, self.totals is None, cross)
-        moments = self.rows.sum(measure, feature_map._width(self.rows.sparse))
-        if plain:
-            self.survey.check(moments)
-        size = np.maximum(np.abs(moments.mean), np.sqrt(moments.variance))
-        is_target = np.arange(len(size)) >= feature_map.n_terms_
-        usable = (size < LARGEST**2) & ~(is_target & (size > 0) & (size < SMALLEST**2))
-        if not usable.all():
-            names = [*feature_map._names(self.survey.names), *["y"] * self.n_outputs]
-            raise ValueError(
-                f"{names[np.argmin(usable)]} is NaN, infinite, or outside the sizes "
-                f"{SMALLEST**2:g} to {LARGEST**2:g} on some rows. Check its unit, and the feature "
-                f"map {feature_map!r}."
-            )
-        return moments
-
-    def _design(self, feature_map: FeatureMap, moments: Moments) -> Design:
+    def _design(self, feature_map: FeatureMap, moments: Moments, rough: bool) -> Design:
         shift = moments.far_mean * self.settings.fit_intercept
         n_terms = feature_map.n_terms_
         origin = shift[n_terms:] if self.totals is None else np.zeros(self.n_outputs)
-        return Design(feature_map, shift[:n_terms], origin)
+        return Design(feature_map, shift[:n_terms], origin, rough)
 
     def _baseline(self, moments: Moments) -> float:
         if self.totals is not None:
@@ -151,10 +133,4 @@ class Task:
 def on_sample(objective: Objective, size: int) -> Objective:
     """Return the objective on about `size` of its rows."""
     sample = objective.rows.sample(size)
-    weight = sample.n_rows if sample.w is None else sample.w.sum()
-    return replace(objective, rows=sample, weight=weight)
-
-
-def _term_moments(feature_map: FeatureMap, targets: bool, cross: bool, block: Block) -> Moments:
-    terms = feature_map._expand(block.X, feature_map.params_).terms
-    return Moments.of([terms, block.y] if targets else [terms], block.w, cross)
+    return replace(objective, rows=sample, weight=sample.weight)

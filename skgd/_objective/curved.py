@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data.moments import Moments
 from skgd._data.rows import Block, MemoryRows, Rows
 from skgd._losses import Loss
 from skgd._objective.design import Design
@@ -19,8 +18,12 @@ from skgd.solvers._curvature import Curvature, Diagonal, Gram, Implicit, Root
 
 # Below so many multiplications, exact curvature at every step is cheaper than thinking about it.
 CHEAP = 4e6
-# Rough curvature reads as many rows as cost this many gradients, within these rows per term.
-ROUGH_COST, ROWS_PER_TERM = 0.5, (30, 5000)
+# Rough curvature reads as many rows as cost this many gradients, within these rows per term. A fit
+# that is itself rough makes do with fewer.
+ROUGH_COST, MOST_ROWS, FEWEST_ROWS, FEWEST_ROUGH_ROWS = 0.3, 5000, 100, 30
+# In a typical sample each term's variance is right to within this factor, and its rows hold at
+# least this much curvature per term.
+TYPICAL, CURVATURE_PER_TERM = 2.7, 1.5
 # The reciprocal condition numbers down to which each precision gives a useful Newton step.
 USABLE = {np.float32: 1e-6, np.float64: 1e-12}
 # Under L1, or with a past, the curvature gets this share of its diagonal, and so stays invertible.
@@ -33,13 +36,17 @@ class DenseObjective(Objective):
     def __post_init__(self) -> None:
         super().__post_init__()
         size = self.design.size
+        #: The rows that rough curvature reads.
+        self.sample_size = self.n_rows
         # With fewer rows than parameters the factorisation is the cost, and every step has one.
         if self.n_rows * size**2 > CHEAP and self.n_rows > size:
             exact = 2 + size / 25  # measured: a Gram matrix beside a gradient
-            fewest, most = (n * self.design.shape[1] for n in ROWS_PER_TERM)
-            affordable = max(ROUGH_COST / exact * self.n_rows, 4 * CHEAP / size**2)
-            self._sample_size = int(min(max(affordable, fewest), most))
-            self.curvature_costs = 0.6 * min(self._sample_size / self.n_rows, 1) * exact, exact
+            fewest = (FEWEST_ROUGH_ROWS if self.design.rough else FEWEST_ROWS) * self.design.shape[
+                1
+            ]
+            affordable = max(ROUGH_COST / exact * self.n_rows, CHEAP / 2 / size**2)
+            self.sample_size = int(min(max(affordable, fewest), MOST_ROWS * self.design.shape[1]))
+            self.curvature_costs = 0.6 * min(self.sample_size / self.n_rows, 1) * exact, exact
 
     def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
         if rough and self.curvature_costs[1]:
@@ -51,14 +58,19 @@ class DenseObjective(Objective):
         ) or self._root(theta)
 
     def data_curvature(self, theta: Array) -> Array:
-        matrix = self.rows.sum(
-            partial(_grams, self.design, self.loss, theta, np.float64), self._room
-        )[0]
+        matrix = self._grams(self.rows, theta, np.float64)[0]
         return matrix + self.past.curvature if self.past else matrix
 
-    @property
-    def _room(self) -> int:
-        return self.width + self.design.size * self.loss.coupled
+    def _grams(self, rows: Rows, theta: Array, dtype: Any) -> tuple[Array, Array | None]:
+        design = self._rough_design if dtype is np.float32 else self.design
+        copies = design.size * np.dtype(dtype).itemsize // (4 if self.loss.coupled else 8)
+        return rows.sum(
+            partial(_grams, design, self.loss, theta, dtype), design.width(rows.sparse) + copies
+        )
+
+    @cached_property
+    def _rough_design(self) -> Design:
+        return replace(self.design, rough=True)
 
     @cached_property
     def _fits_float32(self) -> bool:
@@ -66,33 +78,40 @@ class DenseObjective(Objective):
 
     @cached_property
     def _sample(self) -> tuple[Rows, float]:
-        """Return rows that stand for all, and their weight. A rare term may need all of them."""
-        if 2 * self._sample_size > self.n_rows or self.past:
+        """Return rows that stand for all, and their weight."""
+        if 2 * self.sample_size > self.n_rows or self.past:
             return self.rows, self.weight
-        sample, design = self.rows.sample(self._sample_size), self.design
-        params = design.feature_map.params_
-        moments = sample.sum(
-            lambda b: Moments.of([design.expand(b.X, params).terms], b.w), self.width
-        )
-        ratio = moments.variance / self.moments.variance[: len(self.scales)]
-        if (np.abs(np.log(ratio[self.scales > 0])) > 0.5).any():
-            return self.rows, self.weight
-        return sample, moments.weight
+        sample = self.rows.sample(self.sample_size)
+        return sample, sample.weight
+
+    def _is_typical(self, matrix: Array) -> bool:
+        """Whether a sample's curvature shows each term about as spread as all rows do.
+
+        It does not if a term is rare, or if the few rows near a sharp boundary hold it all.
+        """
+        n_terms = len(self.scales)
+        own = matrix[: 1 + n_terms, : 1 + n_terms] / matrix[0, 0]
+        ratio = (own.diagonal()[1:] - own[0, 1:] ** 2) / self.moments.variance[:n_terms]
+        if (np.abs(np.log(np.abs(ratio[self.scales > 0]))) > np.log(TYPICAL)).any():
+            return False
+        return self.sample_size * len(self.unit) * matrix[0, 0] > CURVATURE_PER_TERM * n_terms
 
     def _gram(
         self, theta: Array, free: Array, rows: Rows, weight: float, dtype: Any, exact: bool
     ) -> Gram | None:
-        matrix, bending = rows.sum(
-            partial(_grams, self.design, self.loss, theta, dtype), self._room
-        )
+        matrix, bending = self._grams(rows, theta, dtype)
         if self.past:
             matrix += self.past.curvature
         matrix /= weight
+        if rows is not self.rows and not self._is_typical(matrix):
+            self._sample = self.rows, self.weight
+            return self._gram(theta, free, *self._sample, dtype, exact)
         if self.loss.coupled:
             gauge = self._gauge(theta, matrix.diagonal())
             matrix += gauge.T @ gauge
         damped = not self.smooth or self.past is not None
-        matrix.flat[:: len(theta) + 1] += self.penalty.ridge + damped * DAMPING * matrix.diagonal()
+        diagonal = matrix.reshape(-1, order="A")[:: len(theta) + 1]
+        diagonal += self.penalty.ridge + DAMPING * diagonal if damped else self.penalty.ridge
         plain = Gram(matrix, exact)
         if bending is not None and plain.diagonal[free].all():
             # Newton's matrix converges faster than Gauss-Newton's, where it is positive definite.
@@ -176,8 +195,8 @@ class WideObjective(Objective):
 def _grams(
     design: Design, loss: Loss, theta: Array, dtype: Any, block: Block
 ) -> tuple[Array, Array | None]:
-    jacobian = Jacobian(design, loss, theta, block, order=2)
-    return jacobian.gram(dtype), None if jacobian.bends is None else jacobian.bending()
+    jacobian = Jacobian(design, loss, theta, block)
+    return jacobian.gram(dtype), jacobian.bending() if jacobian.terms.learning else None
 
 
 def _with_curvature(design: Design, loss: Loss, theta: Array, part: MemoryRows) -> MemoryRows:

@@ -6,15 +6,16 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from skgd._data.matrices import dot, shifted
+from skgd._data.matrices import shifted
+from skgd._objective.terms import Terms
 from skgd._types import Array, Matrix
-from skgd.features.base import Expansion, FeatureMap
+from skgd.features import FeatureMap, Joined
 
 # Up to this size a dense product is quicker than a sparse one.
 SMALL = 200
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Design:
     """``scores = origin + intercept + (terms(X; params) − shift) · coef``.
 
@@ -25,18 +26,13 @@ class Design:
     feature_map: FeatureMap
     shift: Array
     origin: Array
+    #: Whether four digits of each term are enough, as they are for curvature and for the search.
+    rough: bool = False
 
-    @cached_property
-    def shape(self) -> tuple[int, int]:
-        return len(self.origin), 1 + len(self.shift)
-
-    @cached_property
-    def n_weights(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-    @cached_property
-    def size(self) -> int:
-        return self.n_weights + len(self.feature_map.params_)
+    def __post_init__(self) -> None:
+        self.shape = len(self.origin), 1 + len(self.shift)
+        self.n_weights = self.shape[0] * self.shape[1]
+        self.size = self.n_weights + len(self.feature_map.params_)
 
     @cached_property
     def links(self) -> tuple[Array, Array]:
@@ -44,49 +40,61 @@ class Design:
 
     def split(self, theta: Array) -> tuple[Array, Array]:
         """Return views of the weights (..., n_outputs, 1 + n_terms) and of the map's parameters."""
-        weights = theta[..., : self.n_weights].reshape(*theta.shape[:-1], *self.shape)
+        weights = theta[..., : self.n_weights].reshape(theta.shape[:-1] + self.shape)
         return weights, theta[..., self.n_weights :]
 
     def spread(self, intercept: float, terms: Array | float, params: Array | float) -> Array:
         """Return a vector laid out like θ, with the same values for each output."""
         vector = np.empty(self.size)
-        weights, tail = self.split(vector)
-        weights[:, 0], weights[:, 1:], tail[:] = intercept, terms, params
+        weights = vector[: self.n_weights].reshape(self.shape)
+        weights[:, 0], weights[:, 1:], vector[self.n_weights :] = intercept, terms, params
         return vector
 
     def width(self, is_sparse: bool) -> int:
-        return self.feature_map._width(is_sparse) + 3 * (self.shape[0] - 1)
+        return self.feature_map._width(is_sparse, self.rough) + 3 * (self.shape[0] - 1)
 
-    def expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
-        terms, slopes, bends = self.feature_map._expand(X, params, order)
-        return Expansion(shifted(terms, self.shift), slopes, bends)
+    def expand(self, X: Matrix, params: Array) -> Terms:
+        terms = Terms([], [], [])
+        for part, span, own, shift in self._layout:
+            expansion = part._expand(X, params[own], self.rough)
+            terms.parts.append(
+                expansion.terms if shift is None else shifted(expansion.terms, shift)
+            )
+            terms.spans.append(span)
+            if expansion.turns:
+                terms.learning.append((expansion, span))
+        return terms
+
+    @cached_property
+    def _layout(self) -> list[tuple[FeatureMap, slice, slice, Array | None]]:
+        """Each part, the positions of its weights and its parameters, and its shift if any."""
+        return [
+            (
+                part,
+                slice(terms.start + 1, terms.stop + 1),
+                own,
+                shift if np.count_nonzero(shift := self.shift[terms]) else None,
+            )
+            for part, terms, own in Joined(self.feature_map._leaves())._layout()
+        ]
 
     def scores(self, X: Matrix, theta: Array) -> Array:
         """Return the scores, less their origin, with one row per output."""
         weights, params = self.split(theta)
-        return combine(self.expand(X, params).terms, weights)
+        return self.expand(X, params).combine(weights)
 
-    def turns(self, weights: Array, slopes: Array) -> Array:
-        """Return the derivative of one output's score by each of the map's parameters."""
-        terms, params = self.links
-        shape = self.size - self.n_weights, len(terms)
-        if shape[1] <= SMALL // 10:
-            return np.dot(
-                np.where(params == np.arange(shape[0])[:, None], weights[1 + terms], 0), slopes.T
-            ).T
-        chain = sparse.csc_array((weights[1 + terms], params, np.arange(len(terms) + 1)), shape)
-        return (chain @ slopes.T).T
-
-    def pull_back(
-        self, weights: Array, terms: Matrix, slopes: Array | None, by_score: Array
-    ) -> Array:
+    def pull_back(self, weights: Array, terms: Terms, by_score: Array) -> Array:
         """Turn derivatives by the scores into derivatives by θ."""
-        by_weight = correlate(terms, by_score).ravel()
-        if slopes is None:
+        by_weight = terms.correlate(by_score).ravel()
+        if not terms.learning:
             return by_weight
-        linked_terms, linked_params = self.links
-        pulls = (weights[:, 1 + linked_terms] * dot(by_score, slopes)).sum(axis=0)
-        return np.append(by_weight, np.bincount(linked_params, pulls, self.size - self.n_weights))
+        return np.concatenate([by_weight, self.by_param(weights, terms.link_sums(by_score, 1))])
+
+    def by_param(self, weights: Array, link_sums: Array) -> Array:
+        """Weigh each link's sums by its term's coefficients, and add them up for each parameter."""
+        terms, params = self.links
+        pulls = (weights[:, 1 + terms] * link_sums).sum(axis=0)
+        return np.bincount(params, pulls, self.size - self.n_weights)
 
     def to_user(self, theta: Array) -> Array:
         """Convert one vector, or a row per step."""
@@ -125,19 +133,3 @@ class UserUnits:
         self.push, self.pull = matrix.dot, matrix.T.dot
         if design.size <= SMALL and np.array_equal(matrix, np.eye(design.size)):
             self.push = self.pull = np.asarray
-
-
-def combine(terms: Matrix, weights: Array) -> Array:
-    """Return ``intercept + terms · coef``, with one row per output."""
-    coef = weights[:, 1:]
-    scores = np.ascontiguousarray(dot(np.ascontiguousarray(coef), terms.T))
-    scores += weights[:, :1]
-    return scores
-
-
-def correlate(terms: Matrix, residuals: Array) -> Array:
-    """The transpose of `combine`: return ``residuals · [1, terms]``."""
-    sums = np.empty((len(residuals), 1 + terms.shape[1]))
-    sums[:, 0] = residuals.sum(axis=1)
-    sums[:, 1:] = dot(residuals, terms)
-    return sums

@@ -10,7 +10,7 @@ import numpy as np
 from skgd._data.matrices import dense, gram, square_sums, stack
 from skgd._data.rows import BLOCK_VALUES, Block
 from skgd._losses import Loss
-from skgd._objective.design import Design, combine, correlate
+from skgd._objective.design import Design
 from skgd._types import Array, Matrix
 
 
@@ -19,7 +19,7 @@ class Triangle:
 
     def __init__(self, rows: Matrix) -> None:
         self.matrix: Matrix = np.empty((0, rows.shape[1]))
-        step = max(BLOCK_VALUES // 4 // rows.shape[1], 4 * rows.shape[1])
+        step = max(BLOCK_VALUES // 8 // rows.shape[1], 4 * rows.shape[1])
         for start in range(0, rows.shape[0], step):
             taller = np.vstack([self.matrix, dense(rows[start : start + step])])
             self.matrix = np.linalg.qr(taller, mode="r")
@@ -31,20 +31,17 @@ class Triangle:
 class Jacobian:
     """The derivatives of a block's scores at θ: per output, ``[1, terms, slopes of the score]``."""
 
-    def __init__(
-        self, design: Design, loss: Loss, theta: Array, block: Block, order: int = 1
-    ) -> None:
+    def __init__(self, design: Design, loss: Loss, theta: Array, block: Block) -> None:
         self.design, self.loss, self.block = design, loss, block
         self.weights, params = design.split(theta)
-        self.terms, self.slopes, self.bends = design.expand(block.X, params, order)
-        self.scores = combine(self.terms, self.weights)
+        self.terms = design.expand(block.X, params)
+        self.scores = self.terms.combine(self.weights)
         self.h = loss.curvature(self.scores)
-        self.w = np.ones(len(block.y)) if block.w is None else block.w
-        #: Per output, the derivative of its score by each of the map's parameters.
-        self.turns = [
-            np.empty((len(self.w), 0)) if self.slopes is None else design.turns(row, self.slopes)
-            for row in self.weights
-        ]
+        self.w: Array | float = 1.0 if block.w is None else block.w
+
+    def turns(self) -> list[Array]:
+        """Return per output the derivative of its score by the map's parameters, if it has any."""
+        return [self.terms.turns(row) for row in self.weights] if self.terms.learning else []
 
     def residuals(self) -> Array:
         return self.loss.evaluate(self.scores, self.block.y, self.block.w)[2]
@@ -53,15 +50,15 @@ class Jacobian:
         """Return the weighted second derivative of the loss by each score, the others held."""
         return self.w * (self.h * np.maximum(1 - self.h, 1e-16) if self.loss.coupled else self.h)
 
-    def rows(self, output: int, factor: Array, *extra: Matrix, dtype: Any = np.float64) -> Matrix:
-        """Return one output's derivatives, and any `extra` columns, times a `factor` per row."""
-        ones = np.ones((len(factor), 1))
-        return stack([ones, self.terms, self.turns[output], *extra], factor, dtype)
+    def columns(self, output: int) -> list[Matrix]:
+        """Return one output's derivatives, apart from the ones of the intercept."""
+        turns = [self.terms.turns(self.weights[output])] if self.terms.learning else []
+        return self.terms.parts + turns
 
     def gram(self, dtype: Any = np.float64) -> Array:
         """Return the Gauss-Newton matrix."""
         grams = [
-            gram(self.rows(output, np.sqrt(h * self.w), dtype=dtype))
+            gram(stack(self.columns(output), np.sqrt(h * self.w), dtype, ones=True))
             for output, h in enumerate(self.h)
         ]
         if len(grams) == 1:
@@ -70,7 +67,7 @@ class Jacobian:
         for own, part in zip(self._positions(), grams, strict=True):
             matrix[np.ix_(own, own)] += part
         if self.loss.coupled:
-            matrix -= gram(self._mean_rows(np.sqrt(self.w), dtype))
+            matrix -= gram(self._mean_rows(np.sqrt(self.w * np.ones(len(self.block.y))), dtype))
         return matrix
 
     def triangle(self) -> Triangle:
@@ -79,7 +76,7 @@ class Jacobian:
         for output, own in enumerate(self._positions()):
             factor = np.sqrt(self.h[output] * self.w)
             rows = np.zeros((len(factor), self.design.size))
-            rows[:, own] = dense(self.rows(output, factor))
+            rows[:, own] = dense(stack(self.columns(output), factor, ones=True))
             if self.loss.coupled:
                 rows -= dense(self._mean_rows(factor))
             triangle += Triangle(rows)
@@ -91,20 +88,23 @@ class Jacobian:
         residuals = self.residuals()
         n_outputs, width = self.design.shape
         extra = np.zeros((self.design.size, self.design.size - self.design.n_weights))
-        extra[np.arange(n_outputs)[:, None] * width + 1 + terms, params] = residuals @ self.slopes
-        own = (self.weights[:, 1 + terms] * (residuals @ self.bends)).sum(axis=0)
-        np.fill_diagonal(extra[self.design.n_weights :], np.bincount(params, own, extra.shape[1]))
+        rows = np.arange(n_outputs)[:, None] * width + 1 + terms
+        extra[rows, params] = self.terms.link_sums(residuals, 1)
+        own = self.design.by_param(self.weights, self.terms.link_sums(residuals, 2))
+        np.fill_diagonal(extra[self.design.n_weights :], own)
         return extra
 
     def diagonal(self) -> tuple[Array, Array]:
         """Return the diagonal of `gram`, and the curvature-weighted sums of the terms."""
         h = self.own_curvature()
-        squares = np.column_stack([h.sum(axis=1), square_sums(self.terms, h)])
-        turns = np.array(self.turns)
+        squares = np.column_stack(
+            [h.sum(axis=1), *(square_sums(part, h) for part in self.terms.parts)]
+        )
+        turns = np.array(self.turns()).reshape(*h.shape, self.design.size - self.design.n_weights)
         if self.loss.coupled:
             turns -= np.einsum("ki,kij->ij", self.h, turns)
         turns = np.einsum("ki,kij->j", self.h * self.w, turns**2)
-        return np.append(squares, turns), correlate(self.terms, h)
+        return np.append(squares, turns), self.terms.correlate(h)
 
     def _positions(self) -> Iterator[Array]:
         width, tail = self.design.shape[1], np.arange(self.design.n_weights, self.design.size)
@@ -112,24 +112,23 @@ class Jacobian:
 
     def _mean_rows(self, factor: Array, dtype: Any = np.float64) -> Matrix:
         """Return the derivative of the probability-weighted mean score."""
-        plain = stack([np.ones((len(factor), 1)), self.terms], factor, dtype)
-        turns = sum(
-            turn * (p * factor)[:, None] for turn, p in zip(self.turns, self.h, strict=True)
-        )
-        shares = [stack([plain], p.astype(dtype), dtype) for p in self.h]
-        return stack([*shares, turns], dtype=dtype)
+        plain = stack(self.terms.parts, factor, dtype, ones=True)
+        parts = [stack([plain], p, dtype) for p in self.h]
+        if turns := self.turns():
+            parts.append(np.einsum("kij,ki->ij", turns, self.h * factor))
+        return stack(parts, dtype=dtype)
 
 
 def product(design: Design, loss: Loss, theta: Array, vector: Array, block: Block) -> Array:
     """Return the Gauss-Newton matrix times `vector`, for a block whose y holds its curvature."""
     weights, params = design.split(theta)
-    terms, slopes, _ = design.expand(block.X, params, order=1)
+    terms = design.expand(block.X, params)
     moves, turns = design.split(vector)
-    change = combine(terms, moves)
-    if slopes is not None:
-        change += (weights[:, 1 + design.links[0]] * turns[design.links[1]]) @ slopes.T
+    change = terms.combine(moves)
+    if terms.learning:
+        change += [terms.turns(row) @ turns for row in weights]
     h = block.y.T
     if loss.coupled:
         change -= (h * change).sum(axis=0)
     change *= h if block.w is None else h * block.w
-    return design.pull_back(weights, terms, slopes, change)
+    return design.pull_back(weights, terms, change)

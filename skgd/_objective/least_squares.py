@@ -12,7 +12,7 @@ from skgd._data.matrices import square_sums, stack
 from skgd._data.moments import Moments
 from skgd._data.rows import Block, Rows
 from skgd._objective.curved import DAMPING
-from skgd._objective.design import Design, combine
+from skgd._objective.design import Design
 from skgd._objective.jacobian import Triangle
 from skgd._objective.objective import Objective
 from skgd._types import Array
@@ -131,17 +131,17 @@ def _by_qr(rows: Rows, design: Design) -> Array:
 
 def _exact_slopes(design: Design, weights: Array, block: Block) -> Array:
     """Large residuals cancel in these sums, and the solution magnifies what rounding leaves."""
-    terms = design.expand(block.X, np.empty(0)).terms
-    errors = (block.y - design.origin).T - combine(terms, weights.T)
+    terms = design.expand(block.X, np.empty(0))
+    errors = (block.y - design.origin).T - terms.combine(weights.T)
     errors = (errors if block.w is None else errors * block.w).astype(np.longdouble)
-    return np.vstack([errors.sum(axis=1), terms.T @ errors.T])
+    return np.vstack([errors.sum(axis=1), *(part.T @ errors.T for part in terms.parts)])
 
 
 def _squares(design: Design, directions: Array, means: Array, block: Block) -> Array:
-    return square_sums(design.expand(block.X, np.empty(0)).terms @ directions - means, block.w)
+    return square_sums(design.expand(block.X, np.empty(0)).joined() @ directions - means, block.w)
 
 
 def _triangle(design: Design, block: Block) -> Triangle:
-    terms = design.expand(block.X, np.empty(0)).terms
-    parts = [np.ones((len(block.y), 1)), terms, block.y - design.origin]
-    return Triangle(stack(parts, None if block.w is None else np.sqrt(block.w)))
+    terms = design.expand(block.X, np.empty(0))
+    factor = None if block.w is None else np.sqrt(block.w)
+    return Triangle(stack([*terms.parts, block.y - design.origin], factor, ones=True))

@@ -11,7 +11,7 @@ import numpy as np
 from skgd._data.moments import Moments
 from skgd._data.rows import Block, MemoryRows, Rows
 from skgd._losses import Loss
-from skgd._objective.design import Design, UserUnits, combine
+from skgd._objective.design import Design, UserUnits
 from skgd._penalty import Penalty
 from skgd._types import Array
 from skgd.solvers._curvature import Curvature
@@ -79,7 +79,8 @@ class Objective:
         penalised = design.spread(0, scales if settings.standardize else 1, 0)
         self.smooth = settings.l1 == 0
         ridge = self.l2 * penalised**2
-        design.split(ridge)[0][:, 0] = settings.anchored * WEAK_PRIOR / self.count
+        if settings.anchored:
+            design.split(ridge)[0][:, 0] = WEAK_PRIOR / self.count
         self.linear = np.arange(design.size) < design.n_weights
         self.quadratic = not self.loss.classifies and design.size == design.n_weights
         self.penalty = Penalty(ridge, None if self.smooth else settings.l1 * penalised)
@@ -93,10 +94,9 @@ class Objective:
             self.unit = np.where(sizes > 0, sizes, 1)
         self.frozen = design.spread(settings.fit_intercept, scales, 1) == 0
         self.limits = design.feature_map._limits()
-        plain = self.smooth and not len(self.limits.reach) and not self.frozen.any()
-        self._unbounded = (
-            (np.full(design.size, -np.inf), np.full(design.size, np.inf)) if plain else None
-        )
+        plain = self.smooth and not len(self.limits.reach) and not np.count_nonzero(self.frozen)
+        endless = np.full(design.size, np.inf)
+        self._unbounded = (-endless, endless) if plain else None
         self.width = design.width(self.rows.sparse)
         self.curvature_costs = 0.0, 0.0
 
@@ -112,6 +112,8 @@ class Objective:
         value, hits, gradient = self.data_sums(theta)
         penalty, pull = self.penalty.evaluate(theta)
         value = value / self.weight + penalty
+        if len(self.limits.reach) and not np.isfinite(gradient[self.design.n_weights :]).all():
+            value = np.inf
         return Point(theta, value, gradient / self.weight + pull, hits / self.weight)
 
     def data_sums(self, theta: Array) -> tuple[float, float, Array]:
@@ -164,7 +166,7 @@ class Objective:
         raise NotImplementedError
 
     def distance(self, move: Array, curvature: Curvature) -> float:
-        distance = np.abs(move[: self.design.n_weights] * self._sizes).max()
+        distance = np.maximum.reduce(np.abs(move[: self.design.n_weights] * self._sizes))
         if len(self.limits.reach):  # a map's parameter counts by its effect on the scores
             tail = slice(self.design.n_weights, None)
             effect = np.sqrt(np.abs(curvature.diagonal[tail]) / curvature.diagonal[0])
@@ -180,7 +182,7 @@ class Objective:
 
     @cached_property
     def _sizes(self) -> Array:
-        return (np.append(1, self.scales) / self.unit[:, None]).ravel()
+        return (np.concatenate([[1.0], self.scales]) / self.unit[:, None]).ravel()
 
     def _summand(self, theta: Array) -> Callable[[Block], tuple[float, float, Array]]:
         return partial(_gradient_sums, self.design, self.loss, theta)
@@ -201,9 +203,9 @@ def _gradient_sums(
     design: Design, loss: Loss, theta: Array, block: Block
 ) -> tuple[float, float, Array]:
     weights, params = design.split(theta)
-    terms, slopes, _ = design.expand(block.X, params, order=1)
-    value, hits, residuals = loss.evaluate(combine(terms, weights), block.y, block.w)
-    return value, hits, design.pull_back(weights, terms, slopes, residuals)
+    terms = design.expand(block.X, params)
+    value, hits, residuals = loss.evaluate(terms.combine(weights), block.y, block.w)
+    return value, hits, design.pull_back(weights, terms, residuals)
 
 
 def _loss_sums(design: Design, loss: Loss, theta: Array, block: Block) -> tuple[float, float]:

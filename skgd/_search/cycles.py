@@ -19,6 +19,8 @@ MAX_WAVES = 80
 VALUES_PER_WAVE = 8
 # A round adds up to this many times the waves that there are.
 GROWTH = 2
+# Beyond a few waves, a classifier needs so many rows near its boundary for each parameter.
+FEW_WAVES, ROWS_PER_PARAMETER = 8, 10
 
 
 def grow_cycles(model: Model, position: int, columns: list[int] | None = None) -> Model:
@@ -34,6 +36,8 @@ def grow_cycles(model: Model, position: int, columns: list[int] | None = None) -
     for spectrum in spectra(model, columns or eligible):
         part = _marked(model, position, part, spectrum, len(eligible))
         taken = part.frequencies_[part.wave_columns_ == spectrum.column] / spectrum.axis.unit
+        if not forced and n_found >= FEW_WAVES and _is_spent(model, spectrum):
+            return model
         if forced or len(taken) < spectrum.axis.n_values // VALUES_PER_WAVE:
             shortlist.add(spectrum, taken)
 
@@ -71,13 +75,14 @@ def prune_cycles(model: Model, position: int) -> Model:
     groups = model.span(position).reshape(-1, 2)
     needed = np.full(len(columns), threshold(FALSE_ALARM, 2 * trial.freedom))
     evidence = np.full(len(groups), np.inf)
-    evidence[part._found] = trial.prune(groups[part._found], dispersion, needed)
+    evidence[part._found], weights = trial.prune(groups[part._found], dispersion, needed)
     for spectrum in own.values():
         part = _marked(model, position, part, spectrum, len(_searchable(model, part)), evidence)
     kept = evidence > 0
     pruned = part._with_only(kept, model.task.survey)
-    coef = model.weights[:, groups[kept].ravel()]
-    return model.changed(position, pruned, model.weights, coef, refit=not kept.all())
+    if kept.all():
+        return model.remarked(position, pruned)
+    return model.changed(position, pruned, weights, weights[:, groups[kept].ravel()])
 
 
 class _Shortlist:
@@ -104,6 +109,13 @@ class _Shortlist:
         entries = [(spectrum, frequency) for _, spectrum, frequency in self.peaks]
         entries += [(spectrum, frequency) for _, spectrum, slow in self.slow for frequency in slow]
         return Candidates([spectrum for spectrum, _ in entries], np.array([f for _, f in entries]))
+
+
+def _is_spent(model: Model, spectrum: Spectrum) -> bool:
+    """Whether more waves would only trace the few rows that are not yet classified for sure."""
+    objective = model.objective
+    undecided = 4 * spectrum.mass.sum() * objective.count / objective.weight
+    return objective.loss.classifies and undecided < ROWS_PER_PARAMETER * len(model.point.theta)
 
 
 def _part(model: Model, position: int) -> Cycles:

@@ -82,7 +82,7 @@ def _lightly_penalised(task: Task, n_terms: int) -> Task:
     wide = task.rows.sparse and n_terms > SPARSE_MATRIX_LIMIT
     l2 = "auto" if task.totals is not None or few_rows or wide else 0.0
     settings = replace(task.settings, l2=l2, l1=0.0, standardize=True)
-    return replace(task, settings=settings, needs_rows=False)
+    return replace(task, settings=settings, needs_rows=False, rough=True)
 
 
 def _repeat(finder: Callable[[Model], Model], model: Model) -> Model:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from skgd._objective.design import Design
 from skgd._objective.objective import Objective
 from skgd._types import Array
 from skgd.features import FeatureMap, Joined
+from skgd.features.waves import Waves
 from skgd.solvers._descend import Descent, Stopping, descend
 from skgd.solvers._preconditioned import Preconditioned
 from skgd.solvers._problem import Point
@@ -23,27 +24,31 @@ from skgd.solvers._stepper import Pace
 ROUGH_GAIN, ROUGH_STEPS = 0.01, 30
 # A loss below this share of the baseline is rounding error.
 EXACT = 1e-15
-# A start from a sample reads this many rows per term, if that is at most a fifth of them.
-START_ROWS_PER_TERM, START_SHARE = 150, 5
+# Below this share of the waves' squares, a loss could show the errors of rough ones as signal.
+QUIET = 1e-5
+# A start from a sample reads between so many rows per term, if that is at most a fifth of them.
+START_ROWS_PER_TERM, START_SHARE = (100, 700), 5
 
 
 def rough_fit(objective: Objective, start: Point) -> Point:
     def levelled(descent: Descent) -> bool:
         return descent.previous.value - descent.point.value <= ROUGH_GAIN * descent.point.value
 
-    stepper = Preconditioned(objective, Pace())
+    stepper = Preconditioned(objective, Pace(), trusted=2 * ROUGH_GAIN)
     return descend(stepper, start, Stopping(ROUGH_STEPS, 1e-9), watch=levelled).point
 
 
 def head_start(task: Task, objective: Objective) -> Point:
     """Return the best model that ignores X or, for a large fit, a rough fit to a sample."""
     theta = task.plain_start(objective)
-    size = START_ROWS_PER_TERM * objective.design.shape[1]
-    costly = isinstance(objective, DenseObjective) and objective.curvature_costs[1] > 0
-    if task.totals is None or not costly or size * START_SHARE > objective.n_rows or objective.past:
+    if task.totals is None or not isinstance(objective, DenseObjective) or objective.past:
         return objective.evaluate(theta)
-    shares = task.totals / task.totals.sum()
-    if shares.min() * size >= 10 * objective.design.shape[1]:  # else the sample overfits a class
+    width, shares = objective.design.shape[1], task.totals / task.totals.sum()
+    # If it can be, this is the sample that rough curvature reads.
+    fewest, most = (n * width for n in START_ROWS_PER_TERM)
+    size = max(min(objective.sample_size, most), fewest)
+    overfits = shares.min() * size < 10 * width
+    if objective.curvature_costs[1] and size * START_SHARE <= objective.n_rows and not overfits:
         small = on_sample(objective, size)
         point = objective.evaluate(rough_fit(small, small.evaluate(theta)).theta)
         if point.value < -shares @ np.log(shares):
@@ -64,7 +69,20 @@ class Model:
     @classmethod
     def first(cls, task: Task, parts: list[FeatureMap]) -> Model:
         objective = task.objective(Joined(parts))
-        return cls(task, objective, rough_fit(objective, head_start(task, objective)))
+        return cls.fitted(task, objective, head_start(task, objective))
+
+    @classmethod
+    def fitted(cls, task: Task, objective: Objective, start: Point) -> Model:
+        """Fit from `start`, and turn to exact waves if the errors of rough ones could show."""
+        model = cls(task, objective, rough_fit(objective, start))
+        parts = enumerate(model.feature_map.parts)
+        waves = [model.weights[:, model.span(i)] for i, part in parts if isinstance(part, Waves)]
+        audible = model.point.value < QUIET * sum(np.vdot(coef, coef) for coef in waves)
+        if not task.rough or objective.loss.classifies or not audible:
+            return model
+        task = replace(task, rough=False)
+        objective = task.objective(model.feature_map, replace(objective.design, rough=False))
+        return cls.fitted(task, objective, objective.evaluate(model.point.theta))
 
     @cached_property
     def feature_map(self) -> Joined:
@@ -92,9 +110,7 @@ class Model:
         terms = list(self.feature_map._layout())[position][1]
         return 1 + np.arange(terms.start, terms.stop)
 
-    def changed(
-        self, position: int, part: FeatureMap, others: Array, coef: Array, refit: bool = True
-    ) -> Model:
+    def changed(self, position: int, part: FeatureMap, others: Array, coef: Array) -> Model:
         """Replace one part and refit, starting from its `coef` and the weights of the `others`."""
         parts = list(self.feature_map.parts)
         start = 1 + sum(before.n_terms_ for before in parts[:position])
@@ -105,12 +121,19 @@ class Model:
         theta = np.append(weights, objective.design.feature_map.params_)
         theta[objective.frozen] = 0
         point = objective.evaluate(theta)
-        if not refit:
-            return Model(self.task, objective, point)
         if not point.value < self.point.value:  # a guess can overshoot
             plain = objective.evaluate(self.task.plain_start(objective))
             point = point if point.value < plain.value else plain
-        return Model(self.task, objective, rough_fit(objective, point))
+        return Model.fitted(self.task, objective, point)
+
+    def remarked(self, position: int, part: FeatureMap) -> Model:
+        """Replace one part by one with the same terms, which may learn other frequencies."""
+        parts = list(self.feature_map.parts)
+        parts[position] = part
+        design = replace(self.objective.design, feature_map=Joined(parts))
+        theta = np.append(self.weights, design.feature_map.params_)
+        point = Point(theta, self.point.value, np.zeros(len(theta)))
+        return Model(self.task, replace(self.objective, design=design), point)
 
     @property
     def exact(self) -> bool:

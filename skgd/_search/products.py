@@ -30,10 +30,10 @@ class _Products(FeatureMap):
         self.whole = whole
         self.params_, self.n_terms_ = whole.params_, whole.pairs_.shape[1]
 
-    def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
+    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
         return Expansion(self.whole._products(self.whole._select(X)))
 
-    def _width(self, sparse: bool) -> int:
+    def _width(self, sparse: bool, rough: bool = False) -> int:
         return 3 * self.n_terms_
 
 
@@ -70,11 +70,13 @@ def prune_products(model: Model, position: int) -> Model:
     level = min(2 * FALSE_SHARE * n_pairs / _n_possible(part), FALSE_SHARE)
     needed = np.full(n_pairs, threshold(level, trial.freedom))
     dispersion = np.maximum(trial.dispersion, model.least_dispersion)
-    kept = trial.prune(span[n_linear:, None], np.tile(dispersion[:, None], n_pairs), needed) > 0
-    if kept.all():
+    evidence, weights = trial.prune(
+        span[n_linear:, None], np.tile(dispersion[:, None], n_pairs), needed
+    )
+    if (kept := evidence > 0).all():
         return model
-    coef = model.weights[:, np.append(span[:n_linear], span[n_linear:][kept])]
-    return model.changed(position, part._with_pairs(part.pairs_[:, kept]), model.weights, coef)
+    coef = weights[:, np.append(span[:n_linear], span[n_linear:][kept])]
+    return model.changed(position, part._with_pairs(part.pairs_[:, kept]), weights, coef)
 
 
 def _n_possible(part: Quadratic) -> int:
@@ -108,7 +110,7 @@ def _screen(
     design: Design, loss: Loss, theta: Array, part: Quadratic, used: Array, block: Block
 ) -> tuple[Array, Array]:
     """Return the slope and curvature of the loss along every product, each taken alone."""
-    jacobian = Jacobian(design, loss, theta, block, order=0)
+    jacobian = Jacobian(design, loss, theta, block)
     columns = (dense(block.X[:, part.columns_[used]]) - part.centre_[used]) / part.deviation_[used]
     squares = columns**2
     return (

@@ -116,11 +116,11 @@ def spectra(model: Model, columns: list[int], phased: bool = False) -> Iterator[
             partial(_bin, design, objective.loss, model.point.theta, group)
         )
         items = [(*key, own, mass, phased) for key, own in zip(group, sums, strict=True)]
-        yield from spread(lambda item: Spectrum.of(*item), items, list)
+        yield from spread(lambda item: Spectrum.of(*item), items, len(items))
 
 
 def _derivatives(design: Design, loss: Loss, theta: Array, block: Block) -> Array:
-    jacobian = Jacobian(design, loss, theta, block, order=0)
+    jacobian = Jacobian(design, loss, theta, block)
     return np.concatenate([jacobian.residuals(), jacobian.own_curvature()]).T
 
 

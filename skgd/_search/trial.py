@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import gammainccinv
 
-from skgd._data.matrices import dense, gram, stack
+from skgd._data.matrices import dense, dot, gram, scaled_stack
 from skgd._data.rows import Block
 from skgd._losses import Loss
 from skgd._objective.design import Design
@@ -20,7 +21,9 @@ from skgd.features import FeatureMap
 # With more terms than this, candidates are tested beside the intercept alone.
 MAX_TERMS = 1000
 # Terms that are in get this share of their curvature again, in case they are collinear.
-DAMPING = 1e-11
+DAMPING = {np.float32: 1e-5, np.float64: 1e-11}
+# With more terms than this, a rough model is tested in float32.
+MANY_TERMS = 40
 # One round takes no group that gains less than this share of its best: the fit of the best is
 # still rough, and what that leaves could pass for a weak signal.
 DYNAMIC_RANGE = 0.03
@@ -52,11 +55,18 @@ class Trial:
         self.least_dispersion = model.least_dispersion
         model.known["trial"] = self
         self.alone = design.shape[1] > MAX_TERMS
-        sums = partial(_sums, design, objective.loss, model.point.theta, candidates, self.alone)
-        extra = candidates._width(objective.rows.sparse) if candidates else 0
-        self.matrix, self.gradient, squares = objective.rows.sum(sums, objective.width + extra)
+        rows, n_new = objective.rows, candidates.n_terms_ if candidates else 0
+        n_columns = n_new + (1 if self.alone else design.shape[1] + len(design.feature_map.params_))
+        many = design.rough and n_columns > MANY_TERMS and not rows.sparse
+        dtype = np.float32 if many else np.float64
+        sums = partial(
+            _sums, design, objective.loss, model.point.theta, candidates, self.alone, dtype
+        )
+        extra = candidates._width(rows.sparse, design.rough) if candidates else 0
+        width = objective.width + extra + n_columns // (1 + many)
+        self.matrix, self.gradient, squares = rows.sum(sums, width)
         self.mass = self.matrix[:, 0, 0].copy()
-        self.n_in = self.matrix.shape[1] - (candidates.n_terms_ if candidates else 0)
+        self.n_in = n_columns - n_new
         self.n_weights = 1 if self.alone else design.shape[1]
         self.freedom = model.freedom
 
@@ -74,7 +84,7 @@ class Trial:
         diagonal = self.matrix[:, index, index]
         self.scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
         self.matrix *= self.scale[:, :, None] * self.scale[:, None, :]
-        self.matrix[:, index, index] = 1 + np.where(index < self.n_in, DAMPING, stiffness + DAMPING)
+        self.matrix[:, index, index] = 1 + DAMPING[dtype] + stiffness * (index >= self.n_in)
         self.gradient *= self.scale
 
     @classmethod
@@ -129,12 +139,13 @@ class Trial:
         weights[:, : self.n_weights] += move[:, : self.n_weights]
         return weights, move[:, self.n_weights :]
 
-    def prune(self, groups: Array, dispersion: Array, needed: Array) -> Array:
+    def prune(self, groups: Array, dispersion: Array, needed: Array) -> tuple[Array, Array]:
         """Drop `groups` of the model's weights, the weakest first, until all have the evidence
-        that is `needed`. Return each group's evidence, which is zero if it was dropped."""
+        that is `needed`. Return each group's evidence, which is zero if it was dropped, and the
+        weights that make up for those."""
         kept, remaining = np.ones(len(groups), dtype=bool), np.zeros(len(groups))
         if self.alone:
-            return remaining + np.inf
+            return remaining + np.inf, self.weights
         needed = np.where(self.firm[groups].any(axis=1), 1e-300, needed)
         n, scale = self.n_in, self.scale[:, : self.n_in]
         covariance = np.linalg.inv(self.matrix[:, :n, :n])
@@ -152,15 +163,15 @@ class Trial:
                 break
             kept[alive[weakest]] = False
             covariance, weights = _eliminate(covariance, weights, groups[alive[weakest]])
-        return remaining
+        return remaining, (weights[..., 0] * scale)[:, : self.n_weights]
 
     def _evidence(self, matrix: Array, vector: Array, groups: Array, dispersion: Array) -> Array:
         """Return half of each group's χ² statistic."""
         blocks = matrix[:, groups[:, :, None], groups[:, None, :]]
         blocks += 1e-14 * np.eye(groups.shape[1])
         own = vector[:, groups]
-        gains = np.maximum((own * np.linalg.solve(blocks, own)).sum(axis=(2, 3)), 0)
-        return np.nan_to_num(gains / dispersion).mean(axis=0) * self.freedom / 2
+        gains = (own * np.linalg.solve(blocks, own)).sum(axis=(2, 3))
+        return np.fmax(gains / dispersion, 0).mean(axis=0) * self.freedom / 2
 
 
 def _eliminate(matrix: Array, vector: Array, group: Array) -> tuple[Array, Array]:
@@ -171,17 +182,24 @@ def _eliminate(matrix: Array, vector: Array, group: Array) -> tuple[Array, Array
 
 
 def _sums(
-    design: Design, loss: Loss, theta: Array, extra: FeatureMap | None, alone: bool, block: Block
+    design: Design,
+    loss: Loss,
+    theta: Array,
+    extra: FeatureMap | None,
+    alone: bool,
+    dtype: Any,
+    block: Block,
 ) -> tuple[Array, Array, Array]:
     jacobian = Jacobian(design, loss, theta, block)
     residuals = jacobian.residuals()
-    columns = [dense(extra._expand(block.X, extra.params_).terms)] if extra else []
+    empty = np.empty((len(block.y), 0))
+    candidates = (
+        dense(extra._expand(block.X, extra.params_, design.rough).terms) if extra else empty
+    )
     matrices, gradients = [], []
     for output, factor in enumerate(np.sqrt(jacobian.own_curvature())):
-        if alone:
-            rows = stack([np.ones((len(factor), 1)), *columns], factor)
-        else:
-            rows = jacobian.rows(output, factor, *columns)
-        matrices.append(gram(rows))
-        gradients.append((residuals[output] / factor) @ rows)
+        parts = [candidates] if alone else [*jacobian.columns(output), candidates]
+        rows, sizes = scaled_stack(parts, factor, dtype)
+        matrices.append(gram(rows) * sizes * sizes[:, None])
+        gradients.append(dot(residuals[output] / factor, rows) * sizes)
     return np.array(matrices), np.array(gradients), (residuals**2 / jacobian.w).sum(axis=1)

@@ -53,8 +53,8 @@ def distinct(y: Array) -> Array:
     """Return the sorted labels, or refuse a y that cannot be class labels."""
     if y.dtype == object:
         labels = _distinct_objects(y)
-    elif y.dtype.kind in "fiub" and (((low := y.min()) == y) | ((high := y.max()) == y)).all():
-        labels = np.unique([low, high])
+    elif y.dtype.kind in "fiub" and _holds_only(y, low := y.min(), high := y.max()):
+        labels = np.array([low, high] if low < high else [low])
     else:
         labels = np.unique(y)
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
@@ -65,6 +65,11 @@ def distinct(y: Array) -> Array:
     if len(labels) > MAX_CLASSES:
         raise ValueError(f"y has {len(labels):,} classes, and the limit is {MAX_CLASSES:,}.")
     return labels
+
+
+def _holds_only(y: Array, low: Any, high: Any) -> bool:
+    neighbours = y.dtype.kind != "f" and int(high) - int(low) < 2
+    return neighbours or bool(((y == low) | (y == high)).all())
 
 
 def _distinct_objects(y: Array) -> Array:

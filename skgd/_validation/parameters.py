@@ -25,8 +25,8 @@ def _one_of(value: Any, *names: str) -> bool:
     return isinstance(value, str) and value in names
 
 
-def _number(value: Any, least: float = 0, kind: type = Real) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool) and least <= value < np.inf  # type: ignore[operator]
+def _number(value: Any, least: float = 0, kind: Any = (float, int, Real)) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool) and least <= value < np.inf
 
 
 def _flag(value: Any) -> bool:

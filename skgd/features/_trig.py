@@ -7,30 +7,37 @@ from skgd._types import Array
 # With this many steps per turn, two terms of each series reach the last digit.
 STEPS = 2**14
 STEP = 2 * np.pi / STEPS
-_SINES = np.sin(STEP * np.arange(STEPS))
-_COSINES = np.roll(_SINES, -STEPS // 4)
-# Adding this rounds to a whole number, and leaves that number in the low bits of the sum.
-_ROUNDER = 1.5 * 2.0**52
+# Rough values come from a table with this many entries per step, and are off by 5e-5 at most.
+FINER = 4
+_SINES = np.sin(STEP / FINER * np.arange(FINER * STEPS))
+_FINE = _SINES + 1j * np.roll(_SINES, -len(_SINES) // 4)
+_EXACT, _ROUGH = _FINE[::FINER].copy(), _FINE.astype(np.complex64)
+del _SINES, _FINE
+# Adding this rounds to an entry of the rough table, and leaves its index in the low bits.
+_ROUNDER = 1.5 * 2.0**52 / FINER
 
 
-def sincos(steps: Array, sines: Array, cosines: Array) -> None:
-    """Fill in the sines and cosines of angles that are given in units of `STEP`.
+def sincos(steps: Array, rough: bool = False) -> Array:
+    """Return ``sin + i·cos`` of angles in units of `STEP`, which are used as scratch space.
 
-    Each angle is split into a table entry and a small rest. `steps` is used as scratch space.
+    Each angle is split into a table entry and a small rest, which `rough` ignores.
     """
-    whole = steps + _ROUNDER
-    index = whole.view(np.int64) & (STEPS - 1)
-    whole -= _ROUNDER
+    if rough:
+        steps += _ROUNDER
+        index = steps.view(np.int64)
+        index &= len(_ROUGH) - 1
+        return _ROUGH.take(index)
+    whole = np.rint(steps)
+    index = whole.astype(np.int64)
+    index &= STEPS - 1
+    values = _EXACT.take(index)
     rest = np.subtract(steps, whole, out=steps)
-    np.clip(rest, -1, 1, out=rest)  # an angle past 2^51 steps has no phase left; stay bounded
-    table_sine, table_cosine = _SINES.take(index), _COSINES.take(index)
     square = np.multiply(rest, rest, out=whole)
-    np.multiply(square, -(STEP**3) / 6, out=sines)
-    sines += STEP
-    small_sine = np.multiply(rest, sines, out=rest)
+    series = np.multiply(square, STEP**3 / 6, out=index.view(np.float64))
+    series -= STEP
     square *= -(STEP**2) / 2
-    small_cosine = np.add(square, 1, out=square)
-    np.multiply(table_sine, small_cosine, out=sines)
-    np.multiply(table_cosine, small_cosine, out=cosines)
-    sines += np.multiply(table_cosine, small_sine, out=table_cosine)
-    cosines -= np.multiply(table_sine, small_sine, out=table_sine)
+    rotation = np.empty_like(values)
+    np.add(square, 1, out=rotation.real)
+    np.multiply(series, rest, out=rotation.imag)
+    values *= rotation
+    return values

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from functools import cache
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from skgd._copying import plain_copy
 from skgd._data.matrices import dense
 from skgd._data.rows import BLOCK_VALUES
 from skgd._data.survey import LARGEST, Survey
@@ -22,11 +24,13 @@ DIFFERENCE_STEP, BEND_STEP = 6e-6, 1e-4
 
 
 class Expansion(NamedTuple):
-    """The terms of some rows and, with a column per link, their first and second derivatives."""
+    """The terms of some rows and, if they have parameters, the two uses of their derivatives."""
 
     terms: Matrix
-    slopes: Array | None = None
-    bends: Array | None = None
+    #: Takes one output's coefficients. Gives each row's derivative of the score by each parameter.
+    turns: Callable[[Array], Array] | None = None
+    #: Takes residuals and an order, 1 or 2. Gives Σ residual·derivative, per output and link.
+    sums: Callable[[Array, int], Array] | None = None
 
 
 class Limits(NamedTuple):
@@ -88,6 +92,9 @@ class FeatureMap(BaseEstimator):
         centred = dense(self._expand(values, self.params_).terms) - self._constants()
         return centred @ self._rebase(np.eye(self.n_terms_), self.params_, -1).T
 
+    def __copy__(self) -> Self:
+        return plain_copy(self)
+
     def __add__(self, other: FeatureMap) -> FeatureMap:
         from skgd.features.joined import Joined
 
@@ -102,7 +109,7 @@ class FeatureMap(BaseEstimator):
         """Fit the map to the columns, as far as that is possible without the targets."""
         self._choose_columns(survey)
         survey.check_columns()
-        X, _, w = survey.sample.sample(max(BLOCK_VALUES // len(survey.names), 64)).whole()
+        X, _, w = survey.sample.sample(max(BLOCK_VALUES // 2 // len(survey.names), 64)).whole()
         X = self._visible(X)
         params = self.start(X, np.ones(len(X)) if w is None else w.copy())
         self.params_ = np.array(params, dtype=np.float64).ravel()
@@ -144,19 +151,27 @@ class FeatureMap(BaseEstimator):
             )
         return terms.reshape(len(X), -1)
 
-    def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
-        """Return the terms, and their derivatives up to `order`."""
+    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
+        """Return the terms. If they may be `rough`, four digits are enough."""
         terms = self._terms(self._visible(X), params)
-        if order == 0 or len(params) == 0:
+        if len(params) == 0:
             return Expansion(terms)
-        derivatives = np.asarray(self.derivatives(self._visible(X), params), dtype=np.float64)
-        slopes = np.hstack(list(derivatives.reshape(len(params), *terms.shape)))
-        terms = np.where(np.abs(terms) < LARGEST, terms, np.nan)  # so that a step there is refused
-        if order == 1:
-            return Expansion(terms, slopes)
-        nudged = self._nudged(self._visible(X), params, BEND_STEP)
-        bends = [(above - 2 * terms + below) / step**2 for step, above, below in nudged]
-        return Expansion(terms, slopes, np.hstack(bends))
+
+        @cache
+        def derivatives(order: int) -> Array:
+            if order == 1:
+                slopes = np.asarray(self.derivatives(self._visible(X), params), dtype=np.float64)
+                # A step to terms that cannot be squared is refused for its NaN.
+                usable = np.abs(terms) < LARGEST
+                return np.where(usable, slopes.reshape(len(params), *terms.shape), np.nan)
+            nudged = self._nudged(self._visible(X), params, BEND_STEP)
+            return np.array([(above - 2 * terms + below) / h**2 for h, above, below in nudged])
+
+        return Expansion(
+            terms,
+            lambda coef: (derivatives(1) @ coef).T,
+            lambda residuals, order: np.hstack(list(residuals @ derivatives(order))),
+        )
 
     def _nudged(
         self, X: Array, params: Array, share: float
@@ -171,7 +186,7 @@ class FeatureMap(BaseEstimator):
             )
 
     def _links(self) -> tuple[Array, Array]:
-        """Return the term and the parameter of each column of slopes."""
+        """Return the term and the parameter of each link, a pair that has a derivative."""
         params, terms = np.divmod(np.arange(len(self.params_) * self.n_terms_), self.n_terms_)
         return terms, params
 
@@ -179,7 +194,7 @@ class FeatureMap(BaseEstimator):
         free = np.full(len(self.params_), np.inf)
         return Limits(-free, free, free)
 
-    def _width(self, sparse: bool) -> int:
+    def _width(self, sparse: bool, rough: bool = False) -> int:
         """Return about how many dense values `_expand` makes of a row."""
         return len(self.columns_) + self.n_terms_ * (1 + len(self.params_))
 

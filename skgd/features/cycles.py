@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from skgd._data.matrices import dot, take_columns
 from skgd._data.survey import Survey
 from skgd._data.table import DAY
 from skgd._types import Array, Matrix
 from skgd.features._text import Written, number, plus, quoted
+from skgd.features._trig import STEP
 from skgd.features.base import Expansion, Limits
 from skgd.features.waves import Waves
 
@@ -19,6 +21,8 @@ SEPARATION = 1.0
 MAX_CYCLES = 500
 # Drift does not repeat. Below this many cycles per span it is the series' level, which persists.
 SLOW_DRIFT = 4
+# Up to so many columns, a matrix product hands them to their waves faster than indexing does.
+FEW_COLUMNS = 16
 
 
 class Cycles(Waves):
@@ -101,28 +105,49 @@ class Cycles(Waves):
         return pruned
 
     def _all_frequencies(self, params: Array) -> Array:
-        frequencies = np.tile(self.frequencies_, (*params.shape[:-1], 1))
+        frequencies = np.empty(params.shape[:-1] + self.frequencies_.shape)
+        frequencies[...] = self.frequencies_
         frequencies[..., self.learned_] = params
         return frequencies
 
-    def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
-        n_rows = X.shape[0]
-        centred, half = self._centred(X), self.span_[:, None] / 2
-        beyond = self.drift_.any() and (np.abs(centred).max(axis=1, keepdims=True) > half).any()
-        if beyond:
-            centred = np.where(self._held[:, None], np.clip(centred, -half, half), centred)
-        waves, lever = self._waves(centred, self._all_frequencies(params))
-        if beyond:
-            waves *= (np.abs(centred) <= self._lasts[:, None])[:, None]
-        terms = waves.reshape(-1, n_rows).T
-        if order == 0 or len(params) == 0:
+    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
+        if self.n_terms_ == 0:
+            return Expansion(np.empty((X.shape[0], 0)))
+        frequencies, own = self._all_frequencies(params), _Columns(self, X)
+        if self.drift_.any() and np.abs(own.centred).max() > 0.5 + 1e-13:
+            waves = self._beyond(own.per_wave(self.span_), frequencies, rough)
+        else:
+            waves = self._turned(own.per_wave(self.span_ * frequencies / STEP), frequencies, rough)
+        terms, learned = waves.view(waves.real.dtype), np.flatnonzero(self.learned_)
+        if len(params) == 0:
             return Expansion(terms)
-        waves, lever = waves[self.learned_], lever if len(lever) == 1 else lever[self.learned_]
-        slopes = waves[:, ::-1] * np.stack([lever, -lever], axis=1)
-        if order > 1:
-            waves *= -(lever[:, None] ** 2)
-        bends = waves.reshape(-1, n_rows).T if order > 1 else None
-        return Expansion(terms, slopes.reshape(-1, n_rows).T, bends)
+        # Each derivative by the frequency multiplies a wave by −i·(x − origin).
+        spans, columns = self.span_[learned], own.positions[learned]
+
+        def turns(coef: Array) -> Array:
+            factors = -1j * phasors(coef)[learned].conj() * spans
+            sizes = np.abs(factors) + 1e-300
+            turned = waves.take(learned, axis=1)
+            turned *= (factors / sizes).astype(waves.dtype)
+            levers = own.per_wave(sizes, learned, from_origin=True)
+            return np.multiply(levers, turned.real, out=levers)
+
+        def sums(residuals: Array, order: int) -> Array:
+            weighted = residuals[:, None] * own.levers.T**order
+            totals = dot(weighted.reshape(-1, len(waves)), terms).view(np.complex128)
+            totals = totals.reshape(len(residuals), -1, len(frequencies))[:, columns, learned]
+            return np.ascontiguousarray(totals * (-1j * spans) ** order).view(np.float64)
+
+        return Expansion(terms, turns, sums)
+
+    def _beyond(self, centred: Array, frequencies: Array, rough: bool) -> Array:
+        """Return the waves of rows that may lie outside the training range, where drift ends."""
+        half = np.where(self._held, self.span_ / 2, np.inf)
+        waves = self._turned(
+            np.clip(centred, -half, half) * (frequencies / STEP), frequencies, rough
+        )
+        waves[np.abs(centred) > self._lasts] = 0
+        return waves
 
     def _links(self) -> tuple[Array, Array]:
         terms = np.flatnonzero(np.repeat(self.learned_, 2))
@@ -184,6 +209,25 @@ class Cycles(Waves):
 
     def _phasors(self, raw_coef: Array) -> tuple[Array, Array]:
         return phasors(raw_coef), ~self.drift_
+
+
+class _Columns:
+    """The columns that carry waves, each once, and in units of its span."""
+
+    def __init__(self, cycles: Cycles, X: Matrix) -> None:
+        columns, first, self.positions = np.unique(cycles.wave_columns_, True, True)
+        middle, origin, span = cycles.middle_[first], cycles.origin_[first], cycles.span_[first]
+        self.centred = (take_columns(X, columns).T - middle) / span
+        self.levers = self.centred + (middle - origin) / span
+
+    def per_wave(
+        self, factors: Array, waves: Any = slice(None), from_origin: bool = False
+    ) -> Array:
+        """Return each wave's column times its factor, laid out by rows."""
+        values, positions = self.levers if from_origin else self.centred, self.positions[waves]
+        if values.shape[1] > FEW_COLUMNS:
+            return values.take(positions, axis=1) * factors
+        return np.dot(values, (np.arange(values.shape[1])[:, None] == positions) * factors)
 
 
 def phasors(coef: Array) -> Array:

@@ -71,12 +71,11 @@ class Joined(FeatureMap):
         for part in self.parts:
             part._bind(survey)
 
-    def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
-        pieces = [part._expand(X, params[own], order) for part, _, own in self._layout()]
-        kinds = (
-            [piece for piece in kind if piece is not None] for kind in zip(*pieces, strict=True)
+    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
+        """Only the terms are joined. A fit, which needs derivatives too, asks each part."""
+        return Expansion(
+            stack([part._expand(X, params[own], rough).terms for part, _, own in self._layout()])
         )
-        return Expansion(*(stack(kind) if kind else None for kind in kinds))
 
     def _links(self) -> tuple[Array, Array]:
         links = [np.add(p._links(), [[t.start], [own.start]]) for p, t, own in self._layout()]
@@ -86,8 +85,8 @@ class Joined(FeatureMap):
     def _limits(self) -> Limits:
         return Limits(*np.hstack([part._limits() for part in self.parts]))
 
-    def _width(self, sparse: bool) -> int:
-        return sum(part._width(sparse) for part in self.parts)
+    def _width(self, sparse: bool, rough: bool = False) -> int:
+        return sum(part._width(sparse, rough) for part in self.parts)
 
     def _scales(self, deviations: Array) -> Array:
         return np.concatenate([part._scales(deviations[t]) for part, t, _ in self._layout()])

@@ -35,11 +35,11 @@ class Linear(FeatureMap):
         self.params_ = np.empty(0)
         self.n_terms_ = len(self.columns_)
 
-    def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
+    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
         return Expansion(self._select(X))
 
-    def _width(self, sparse: bool) -> int:
-        return 0 if sparse else self.n_terms_
+    def _width(self, sparse: bool, rough: bool = False) -> int:
+        return 0 if sparse or self.columns is None else self.n_terms_
 
     def _uses(self) -> tuple[Array, Array]:
         return np.arange(self.n_terms_), self.columns_
@@ -110,15 +110,20 @@ class Quadratic(FeatureMap):
         items = [*linear, *pairs]
         return [items[j] for j in np.argsort(np.concatenate(self._positions()))]
 
-    def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
+    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
         X = self._select(X)
-        linear, second = self._positions()
         if not is_dense(X):
             joined = stack([X, self._products(X)])
-            return Expansion(joined[:, np.argsort(np.append(linear, second))])
-        terms = np.empty((self.n_terms_, len(X)))
-        terms[linear] = X.T
-        terms[second] = self._products(X).T
+            return Expansion(joined[:, np.argsort(np.concatenate(self._positions()))])
+        n, terms, products = X.shape[1], np.empty((self.n_terms_, len(X))), self._products(X).T
+        if self.select:
+            terms[:n], terms[n:] = X.T, products
+        else:
+            terms[: 2 * n : 2], terms[1 : 2 * n : 2], terms[2 * n :] = (
+                products[:n],
+                X.T,
+                products[n:],
+            )
         return Expansion(terms.T)
 
     def _products(self, X: Matrix) -> Matrix:
@@ -135,7 +140,7 @@ class Quadratic(FeatureMap):
             first, second = np.searchsorted(used, self.pairs_)
         centred = take_columns(X, used)
         if self.select:
-            np.clip(centred, self.low_[used, None], self.high_[used, None], out=centred)
+            centred.clip(self.low_[used, None], self.high_[used, None], out=centred)
         centred -= self.centre_[used, None]
         squares_only = not self.select and not self.interactions
         products = (
@@ -144,7 +149,7 @@ class Quadratic(FeatureMap):
         products -= (rest[left] * rest[right])[:, None]
         return products.T
 
-    def _width(self, sparse: bool) -> int:
+    def _width(self, sparse: bool, rough: bool = False) -> int:
         if sparse:
             return self.pairs_.shape[1] if self.select or self.interactions else 0
         return 2 * self.n_terms_

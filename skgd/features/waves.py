@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skgd._data.axis import SLOWEST
-from skgd._data.matrices import take_columns
+from skgd._data.matrices import dot, take_columns
 from skgd._data.survey import Survey
 from skgd._types import Array, Matrix
 from skgd.features._text import Written, number, quoted
@@ -62,24 +62,13 @@ class Waves(FeatureMap):
         self.middle_ = np.array([axis.low for axis in axes]) + self.span_ / 2
         self.fastest_ = np.array([axis.top * axis.unit * axis.searchable for axis in axes])
 
-    def _centred(self, X: Matrix) -> Array:
-        """Return x − middle, with a row per wave or, if they share a column, one row for all."""
-        shared = slice(1 if len(set(self.wave_columns_.tolist())) == 1 else None)
-        centred = take_columns(X, self.wave_columns_[shared])
-        centred -= self.middle_[shared, None]
-        return centred
-
-    def _waves(self, centred: Array, frequencies: Array) -> tuple[Array, Array]:
-        """Return sines and cosines, of shape (n_waves, 2, n_rows), and x − origin."""
+    def _turned(self, steps: Array, frequencies: Array, rough: bool) -> Array:
+        """Return ``sin + i·cos``, given the angles from the middle with a column per wave."""
         # The angle at the middle is rounded once for all rows, so a large offset adds no noise.
-        anchor = self.middle_ - self.origin_
-        steps = centred * (frequencies / STEP)[:, None]
-        if anchor.any():
-            steps += (np.fmod(frequencies * anchor, 2 * np.pi) / STEP)[:, None]
-            centred = centred + anchor[:, None]
-        waves = np.empty((len(frequencies), 2, centred.shape[1]))
-        sincos(steps, waves[:, 0], waves[:, 1])
-        return waves, centred
+        at_middle = np.fmod(frequencies * (self.middle_ - self.origin_), 2 * np.pi)
+        if np.count_nonzero(at_middle):
+            steps += at_middle / STEP
+        return sincos(steps, rough) if steps.flags.c_contiguous else sincos(steps.T, rough).T
 
     def _limits(self) -> Limits:
         learned = self.learned_
@@ -91,8 +80,8 @@ class Waves(FeatureMap):
             lower, np.where(fastest > 0, np.maximum(start, fastest), start), REACH / lever
         )
 
-    def _width(self, sparse: bool) -> int:
-        return 6 * len(self.wave_columns_)
+    def _width(self, sparse: bool, rough: bool = False) -> int:
+        return (3 if rough else 7) * len(self.wave_columns_)
 
     def _scales(self, deviations: Array) -> Array:
         return np.where(deviations > 1e-8, np.sqrt(0.5), 0.0)
@@ -158,12 +147,21 @@ class SingleWave(Waves):
         part.params_, part.n_terms_ = frequencies, len(waves)
         return part
 
-    def _expand(self, X: Matrix, params: Array, order: int = 0) -> Expansion:
-        waves, lever = self._waves(self._centred(X), params)
-        sines, cosines = waves[:, 0], waves[:, 1]
-        terms, turned = (sines, cosines) if self.function == "sin" else (cosines, -sines)
-        slopes = (lever * turned).T if order > 0 else None
-        return Expansion(terms.T, slopes, (-lever * lever * terms).T if order > 1 else None)
+    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
+        x = take_columns(X, self.wave_columns_).T
+        steps = x - self.middle_
+        steps *= params / STEP
+        waves = self._turned(steps, params, rough)
+        sine = self.function == "sin"
+        terms = (waves.real if sine else waves.imag).copy(order="F")
+        other, sign = (waves.imag, 1) if sine else (waves.real, -1)
+
+        def sums(residuals: Array, order: int) -> Array:
+            if order == 1:
+                return sign * dot(residuals, x * other)
+            return -dot(residuals, x * x * terms)
+
+        return Expansion(terms, lambda coef: x * other * (sign * coef), sums)
 
     def _phasors(self, raw_coef: Array) -> tuple[Array, Array]:
         return raw_coef * (1 + 0j if self.function == "sin" else 1j), self.params_ != 0

@@ -37,7 +37,10 @@ class Curvature(ABC):
         """Return P⁻¹·vector on the `free` parameters that have curvature, and zero on the rest."""
         free = free & (self.diagonal > 0)
         if self._solver is None or self._solver[0] != free.tobytes():
-            self._solver = free.tobytes(), self._factor(free) if free.any() else np.asarray
+            self._solver = (
+                free.tobytes(),
+                self._factor(free) if np.count_nonzero(free) else np.asarray,
+            )
         return _embed(self._solver[1](vector[free]), free)
 
     def quick(self) -> Curvature:
@@ -70,7 +73,7 @@ class Gram(Curvature):
             return 1.0
         scale, scaled = self._scaled(free)
         factor, failed = lapack.dpotrf(scaled)
-        if failed or not factor.trace() < np.inf:
+        if failed or not factor[-1, -1] < np.inf:
             return 0.0
         self._solver = free.tobytes(), _cholesky_solve(factor, scale)
         return lapack.dpocon(factor, lapack.dlange("1", scaled))[0]
@@ -81,8 +84,8 @@ class Gram(Curvature):
         seen, foreseen = move @ change, move @ expected
         if not seen > 1e-3 * foreseen > 0:
             return Gram(self.matrix, exact=False)
-        pair = np.array([change, expected])
-        return Gram(self.matrix + pair.T @ (pair / [[seen], [-foreseen]]), exact=False)
+        update = np.array([change, expected]).T.dot([change / seen, expected / -foreseen])
+        return Gram(self.matrix + update, exact=False)
 
     def _scaled(self, free: Array) -> tuple[Array, Array]:
         scale = self.diagonal[free] ** -0.5
@@ -91,10 +94,11 @@ class Gram(Curvature):
 
     def _factor(self, free: Array) -> Solve:
         scale, scaled = self._scaled(free)
-        for damping in (0, *np.logspace(-12, 4, 9)):
+        factor, failed = lapack.dpotrf(scaled)
+        damping = 1e-12
+        while failed and damping < 1e5:
             factor, failed = lapack.dpotrf(scaled + damping * np.eye(len(scale)))
-            if not failed:
-                break
+            damping *= 100
         return _cholesky_solve(factor, scale)
 
 

@@ -20,9 +20,8 @@ STEPS_ANYWAY = 4
 GOAL = 1e-6
 # If so many Newton steps gain less than this share, a map's parameter is on its way to infinity.
 CREEP_STEPS, CREEP_GAIN = 200, 1e-4
-# A step longer than FAR that leaves more than STEEP of the slope is stretched, by FLATTENING times
-# what a parabola would ask for. That factor is about right for normally distributed scores.
-FAR, STEEP, FLATTENING = 0.1, 0.15, 1.7
+# A step longer than FAR is stretched, for an R² of up to MOST_EXPLAINED.
+FAR, MOST_EXPLAINED = 0.1, 0.6
 # Conjugate gradients that give up on so many steps would need hours.
 MAX_UNSOLVED = 10
 # Over a step shorter than this the curvature hardly changes.
@@ -32,10 +31,14 @@ COSTLY_MARGIN, CHEAP_MARGIN, QUADRATIC_MARGIN = 2, 100, 1e8
 
 
 class Preconditioned(Stepper):
-    """Newton steps. Where curvature is costly it is taken roughly, and corrected by BFGS."""
+    """Newton steps. Where curvature is costly it is taken roughly, and corrected by BFGS.
 
-    def __init__(self, problem: Problem, pace: Pace, n_steps: int = 0) -> None:
+    A step that promises less than the share `trusted` of the loss is not checked on the data.
+    """
+
+    def __init__(self, problem: Problem, pace: Pace, n_steps: int = 0, trusted: float = 0) -> None:
         super().__init__(problem, pace, n_steps)
+        self._trusted = trusted
         self._previous: Point | None = None
         self._taken_at = math.inf
         self._rough = problem.curvature_costs[0] < problem.curvature_costs[1]
@@ -51,6 +54,8 @@ class Preconditioned(Stepper):
         # The curvature at hand tells how long the next step would be, without reading the data.
         margin: float = COSTLY_MARGIN if self.problem.curvature_costs[1] else CHEAP_MARGIN
         margin = QUADRATIC_MARGIN if self._length > NEARBY else margin
+        if not self.problem.quadratic and self._length**2 > tol:  # even Newton's method needs more
+            return False
         length = self._move(point, self.problem.region(point.theta, point.gradient))[1]
         return length * margin < tol and length < self._length / 3
 
@@ -68,11 +73,12 @@ class Preconditioned(Stepper):
         assert self.curvature is not None
         if self.batched:
             reached = self._epoch(point, self.curvature)
+        elif 0 < (promise := -float(region.slope.dot(move))) < self._trusted * point.value:
+            gradient = point.gradient + self.curvature.dot(move)
+            reached = Point(point.theta + move, point.value - promise / 2, gradient)
         elif self.automatic:
-            promise = -float(region.slope @ move)
+            self.alpha = self._first_rate(point, promise, length)
             reached = self._backtrack(point, move, promise)
-            if self.alpha == 1 and length > FAR:
-                reached = self._stretched(point, move, reached, promise)
         else:
             reached = self.problem.evaluate(point.theta + self._slowed_move(self.curvature, region))
         self._judge_progress(point, reached, length)
@@ -82,8 +88,8 @@ class Preconditioned(Stepper):
         """Estimate the distance that is left, and notice a descent that is getting nowhere."""
         assert self.curvature is not None
         ratio = min(length / self._length, 0.9) if self._length > 0 else 0.0
-        trusted = self.curvature.exact and self.curvature.quick() is self.curvature
-        self._remaining = length if trusted else length * max(1, 2 * ratio / (1 - ratio))
+        sure = self.curvature.exact and self.curvature.quick() is self.curvature
+        self._remaining = length if sure else length * max(1, 2 * ratio / (1 - ratio))
         idle = ratio > 0.5 and abs(point.value - reached.value) <= rounding(
             self.problem, point.value
         )
@@ -100,20 +106,29 @@ class Preconditioned(Stepper):
 
     def _plan(self, point: Point, region: Region) -> tuple[Array, float]:
         """Bring the curvature up to date as far as that pays, and return the move it gives."""
-        rough_cost, exact_cost = self.problem.curvature_costs
-        # A frequency has no curvature while its wave has no amplitude.
-        old, last = self.curvature, self._previous
-        if exact_cost and last and isinstance(old, Gram) and old.diagonal[movable(region)].all():
-            self.curvature = old.corrected(point.theta - last.theta, point.gradient - last.gradient)
-            move, length = self._move(point, region)
-            stale = self._taken_at - point.value > STALE * point.value
-            cost = rough_cost if stale and self._rough else exact_cost
-            if length * (length / max(self._length, length)) ** (cost + STEPS_ANYWAY) <= GOAL:
-                return move, length
-            self._rough &= stale
+        if planned := self._with_old_curvature(point, region):
+            return planned
         self.curvature = self.problem.curvature(point.theta, movable(region), self._rough)
         self._taken_at = point.value
         return self._move(point, region)
+
+    def _with_old_curvature(self, point: Point, region: Region) -> tuple[Array, float] | None:
+        """Return a move by the corrected old curvature, unless new curvature would be quicker."""
+        rough_cost, exact_cost = self.problem.curvature_costs
+        old, last = self.curvature, self._previous
+        # A frequency has no curvature while its wave has no amplitude.
+        if not (
+            exact_cost and last and isinstance(old, Gram) and old.diagonal[movable(region)].all()
+        ):
+            return None
+        self.curvature = old.corrected(point.theta - last.theta, point.gradient - last.gradient)
+        move, length = self._move(point, region)
+        stale = self._taken_at - point.value > STALE * point.value
+        cost = rough_cost if stale and self._rough else exact_cost
+        if length * (length / max(self._length, length)) ** (cost + STEPS_ANYWAY) <= GOAL:
+            return move, length
+        self._rough &= stale
+        return None
 
     def _move(self, point: Point, region: Region) -> tuple[Array, float]:
         assert self.curvature is not None
@@ -125,11 +140,21 @@ class Preconditioned(Stepper):
         """The rate goes inside the box, so that a coefficient can still reach zero."""
         return newton_move(curvature, region._replace(slope=self.alpha * region.slope))
 
-    def _backtrack(self, point: Point, move: Array, promise: float) -> Point:
-        """Take as much of `move` as lowers the loss, given the fall that its slope promises."""
-        noise = rounding(self.problem, point.value)
+    def _first_rate(self, point: Point, promise: float, length: float) -> float:
+        """Return the share of a Newton step to try, given the fall that its slope promises."""
+        problem = self.problem
         # No loss is below zero, so a promise far above the loss shows a step that is far too long.
-        self.alpha = 1.0 if promise <= 4 * point.value + noise else 4 * point.value / promise
+        if promise > 4 * point.value + rounding(problem, point.value):
+            return 4 * point.value / promise
+        if length < FAR or problem.quadratic or not (problem.smooth and problem.linear.all()):
+            return 1.0
+        # The log loss flattens on the way, so a step from afar falls short. From the start, with
+        # normal columns, it covers 1 − R² of the way, and R² is the promise.
+        return 1 / (1 - min(promise * math.log(2) / point.value, MOST_EXPLAINED))
+
+    def _backtrack(self, point: Point, move: Array, promise: float) -> Point:
+        """Take `alpha` times `move`, or as much less as lowers the loss."""
+        noise = rounding(self.problem, point.value)
         while True:
             trial = self.problem.evaluate(point.theta + self.alpha * move)
             slope = self.alpha * promise
@@ -142,19 +167,6 @@ class Preconditioned(Stepper):
                 return point
             parabola = slope / (2 * (trial.value - point.value + slope))
             self.alpha *= min(parabola, 0.5) if parabola > 0.1 else 0.1
-
-    def _stretched(self, point: Point, move: Array, reached: Point, promise: float) -> Point:
-        """Go further if much of the slope is left. The log loss flattens on the way to its
-        optimum, so Newton steps from afar fall short."""
-        steepness = -(reached.gradient @ move) / promise
-        if not (steepness > STEEP and self.problem.smooth and self.problem.linear.all()):
-            return reached
-        alpha = 1 / (1 - FLATTENING * min(steepness, 0.35))
-        further = self.problem.evaluate(point.theta + alpha * move)
-        if not further.value < reached.value - rounding(self.problem, reached.value):
-            return reached
-        self.alpha = alpha
-        return further
 
     def _mended(self, trial: Point) -> Point:
         """Refit the coefficients to the map's parameters. They lie along a curved valley, which a

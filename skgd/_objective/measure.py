@@ -1,0 +1,62 @@
+"""The moments of a map's terms, and the refusal of those that cannot be used."""
+
+from functools import partial
+
+import numpy as np
+
+from skgd._data.moments import Moments
+from skgd._data.rows import Block, Rows
+from skgd._data.survey import LARGEST, SMALLEST, Survey
+from skgd.features import FeatureMap, Linear
+from skgd.features.waves import Waves
+
+# A wave's size is known, so all that matters is that it varies. So many rows can show that, by a
+# deviation of at least this much.
+WAVE_ROWS, VARIES = 500, 0.1
+
+
+def measure(survey: Survey, feature_map: FeatureMap, targets: bool, cross: bool) -> Moments:
+    """Return the moments of the terms and then of any `targets`; with `cross`, of all pairs."""
+    plain = type(feature_map) is Linear and feature_map.columns is None
+    if not plain:
+        survey.check_columns()
+    parts = feature_map._leaves()
+    moments = None if cross else _with_sampled_waves(survey, parts, targets)
+    moments = moments or _moments(survey.rows, parts, targets, cross)
+    size = moments.sizes
+    if size.min(initial=1) > SMALLEST and size.max(initial=1) < LARGEST:
+        return moments
+    if plain:
+        survey.check(moments)
+    is_target = np.arange(len(size)) >= feature_map.n_terms_
+    usable = (size < LARGEST**2) & ~(is_target & (size > 0) & (size < SMALLEST**2))
+    if not usable.all():
+        names = [*feature_map._names(survey.names), *["y"] * len(size)]
+        raise ValueError(
+            f"{names[np.argmin(usable)]} is NaN, infinite, or outside the sizes "
+            f"{SMALLEST**2:g} to {LARGEST**2:g} on some rows. Check its unit, and the feature "
+            f"map {feature_map!r}."
+        )
+    return moments
+
+
+def _with_sampled_waves(survey: Survey, parts: list[FeatureMap], targets: bool) -> Moments | None:
+    others = [part for part in parts if not (isinstance(part, Waves) and part.n_terms_)]
+    if len(others) in (0, len(parts)) or survey.rows.n_rows < 8 * WAVE_ROWS:
+        return None
+    sampled = _moments(survey.sample.sample(WAVE_ROWS), parts, targets)
+    is_other = np.repeat([part in others for part in parts], [part.n_terms_ for part in parts])
+    is_other = np.append(is_other, np.ones(len(sampled.mean) - len(is_other), dtype=bool))
+    if not (sampled.deviations[~is_other] > VARIES).all():
+        return None
+    return _moments(survey.rows, others, targets).merged(sampled, is_other)
+
+
+def _moments(rows: Rows, parts: list[FeatureMap], targets: bool, cross: bool = False) -> Moments:
+    width = sum(part._width(rows.sparse) for part in parts)
+    return rows.sum(partial(_term_moments, parts, targets, cross), width)
+
+
+def _term_moments(parts: list[FeatureMap], targets: bool, cross: bool, block: Block) -> Moments:
+    columns = [part._expand(block.X, part.params_).terms for part in parts]
+    return Moments.of([*columns, block.y] if targets else columns, block.w, cross)
