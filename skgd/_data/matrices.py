@@ -65,15 +65,18 @@ def stack(
     return joined
 
 
-def scaled_stack(parts: Sequence[Matrix], factor: Array, dtype: Any) -> tuple[Matrix, Array]:
-    """Like `stack` with ones, but in float32 too for any units: also return each column's unit."""
-    units = [np.ones(part.shape[1]) for part in parts]
-    if dtype is np.float32:
-        parts = list(parts)
-        for j, part in enumerate(parts):
-            if part.dtype != dtype:
-                units[j] = np.maximum(part.max(axis=0), -part.min(axis=0)) + 1e-150
-                parts[j] = part * (1 / units[j])
+def scaled_stack(
+    parts: Sequence[Matrix], factor: Array, dtype: Any, rescale: bool
+) -> tuple[Matrix, Array | None]:
+    """Return `stack` with ones, and each column's unit if it had to be rescaled to fit `dtype`."""
+    if not (rescale and dtype is np.float32 and all(map(is_dense, parts))):
+        return stack(parts, factor, dtype, ones=True), None
+    parts, units = list(parts), [np.ones(part.shape[1]) for part in parts]
+    for j, part in enumerate(parts):
+        if part.dtype != dtype:
+            sizes = np.sqrt(square_sums(part, None)) + 1e-150
+            if (np.abs(np.log10(sizes)) > 10).any():
+                parts[j], units[j] = part * (1 / sizes), sizes
     unit = factor.max()
     return stack(parts, factor / unit, dtype, ones=True), unit * np.concatenate([[1.0], *units])
 
@@ -100,11 +103,15 @@ def dot(rows: Array, matrix: Matrix, transposed: bool = False) -> Array:
     return rows.dot(matrix) if matrix.flags.forc else np.ascontiguousarray(rows) @ matrix
 
 
-def gram(matrix: Matrix) -> Array:
+def gram(matrix: Matrix, units: Array | None = None) -> Array:
     if not is_dense(matrix):
         return (matrix.T @ matrix).toarray()
     product = matrix.T.dot(matrix) if matrix.flags.forc else matrix.T @ matrix
-    return product.astype(np.float64, copy=False)
+    return (
+        product.astype(np.float64, copy=False)
+        if units is None
+        else product * units * units[:, None]
+    )
 
 
 def square_sums(matrix: Matrix, w: Array | None) -> Array:

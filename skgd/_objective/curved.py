@@ -18,9 +18,8 @@ from skgd.solvers._curvature import Curvature, Diagonal, Gram, Implicit, Root
 
 # Below so many multiplications, exact curvature at every step is cheaper than thinking about it.
 CHEAP = 4e6
-# Rough curvature reads as many rows as cost this many gradients, within these rows per term. A fit
-# that is itself rough makes do with fewer.
-ROUGH_COST, MOST_ROWS, FEWEST_ROWS, FEWEST_ROUGH_ROWS = 0.3, 5000, 100, 30
+# Rough curvature reads as many rows as cost this many gradients, within these rows per term.
+ROUGH_COST, ROWS_PER_TERM = 0.3, (100, 5000)
 # In a typical sample each term's variance is right to within this factor, and its rows hold at
 # least this much curvature per term.
 TYPICAL, CURVATURE_PER_TERM = 2.7, 1.5
@@ -41,16 +40,15 @@ class DenseObjective(Objective):
         # With fewer rows than parameters the factorisation is the cost, and every step has one.
         if self.n_rows * size**2 > CHEAP and self.n_rows > size:
             exact = 2 + size / 25  # measured: a Gram matrix beside a gradient
-            fewest = (FEWEST_ROUGH_ROWS if self.design.rough else FEWEST_ROWS) * self.design.shape[
-                1
-            ]
+            fewest, most = (n * self.design.shape[1] for n in ROWS_PER_TERM)
             affordable = max(ROUGH_COST / exact * self.n_rows, CHEAP / 2 / size**2)
-            self.sample_size = int(min(max(affordable, fewest), MOST_ROWS * self.design.shape[1]))
+            if self.settings.may_sample:
+                self.sample_size = int(min(max(affordable, fewest), most))
             self.curvature_costs = 0.6 * min(self.sample_size / self.n_rows, 1) * exact, exact
 
     def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
         if rough and self.curvature_costs[1]:
-            for dtype in USABLE if self._fits_float32 else [np.float64]:
+            for dtype in USABLE:
                 if found := self._gram(theta, free, *self._sample, dtype, exact=False):
                     return found
         return self._gram(
@@ -65,7 +63,8 @@ class DenseObjective(Objective):
         design = self._rough_design if dtype is np.float32 else self.design
         copies = design.size * np.dtype(dtype).itemsize // (4 if self.loss.coupled else 8)
         return rows.sum(
-            partial(_grams, design, self.loss, theta, dtype), design.width(rows.sparse) + copies
+            partial(_grams, design, self.loss, theta, dtype, not self._fits_float32),
+            design.width(rows.sparse) + copies,
         )
 
     @cached_property
@@ -74,7 +73,8 @@ class DenseObjective(Objective):
 
     @cached_property
     def _fits_float32(self) -> bool:
-        return bool((np.abs(np.log10(self.scales[self.scales > 0])) < 10).all())
+        sizes = np.append(self.scales[self.scales > 0], self.weight / self.n_rows)
+        return bool(self.linear.all() and (np.abs(np.log10(sizes)) < 10).all())
 
     @cached_property
     def _sample(self) -> tuple[Rows, float]:
@@ -193,10 +193,10 @@ class WideObjective(Objective):
 
 
 def _grams(
-    design: Design, loss: Loss, theta: Array, dtype: Any, block: Block
+    design: Design, loss: Loss, theta: Array, dtype: Any, rescale: bool, block: Block
 ) -> tuple[Array, Array | None]:
     jacobian = Jacobian(design, loss, theta, block)
-    return jacobian.gram(dtype), jacobian.bending() if jacobian.terms.learning else None
+    return jacobian.gram(dtype, rescale), jacobian.bending() if jacobian.terms.learning else None
 
 
 def _with_curvature(design: Design, loss: Loss, theta: Array, part: MemoryRows) -> MemoryRows:

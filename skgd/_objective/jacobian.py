@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data.matrices import dense, gram, square_sums, stack
+from skgd._data.matrices import dense, gram, scaled_stack, square_sums, stack
 from skgd._data.rows import BLOCK_VALUES, Block
 from skgd._losses import Loss
 from skgd._objective.design import Design
@@ -55,10 +55,10 @@ class Jacobian:
         turns = [self.terms.turns(self.weights[output])] if self.terms.learning else []
         return self.terms.parts + turns
 
-    def gram(self, dtype: Any = np.float64) -> Array:
-        """Return the Gauss-Newton matrix."""
+    def gram(self, dtype: Any = np.float64, rescale: bool = False) -> Array:
+        """Return the Gauss-Newton matrix. To `rescale` lets float32 hold terms of any size."""
         grams = [
-            gram(stack(self.columns(output), np.sqrt(h * self.w), dtype, ones=True))
+            gram(*scaled_stack(self.columns(output), np.sqrt(h * self.w), dtype, rescale))
             for output, h in enumerate(self.h)
         ]
         if len(grams) == 1:
@@ -67,7 +67,8 @@ class Jacobian:
         for own, part in zip(self._positions(), grams, strict=True):
             matrix[np.ix_(own, own)] += part
         if self.loss.coupled:
-            matrix -= gram(self._mean_rows(np.sqrt(self.w * np.ones(len(self.block.y))), dtype))
+            factor = np.sqrt(self.w * np.ones(len(self.block.y)))
+            matrix -= gram(self._mean_rows(factor, np.float64 if rescale else dtype))
         return matrix
 
     def triangle(self) -> Triangle:

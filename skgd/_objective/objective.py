@@ -32,6 +32,8 @@ class Settings:
     fit_intercept: bool = True
     #: Whether the intercept has the weak prior too, because a class may not have come yet.
     anchored: bool = False
+    #: Whether steps may rest on a sample. That changes no optimum, but it does change a rough fit.
+    may_sample: bool = True
 
 
 @dataclass(frozen=True)

@@ -33,11 +33,18 @@ def grow_cycles(model: Model, position: int, columns: list[int] | None = None) -
     eligible = _searchable(model, part)
     most = 1 if forced else min(room, max(GROWTH * n_found, 4))
     shortlist = _Shortlist(most + most // 4 + RIVALS, forced)
+    own = []  # the spectra of the columns that have waves
+    done = model.known.get(f"searched for part {position}", [])
+    if set(eligible) <= set(done) and not forced:
+        return model
     for spectrum in spectra(model, columns or eligible):
-        part = _marked(model, position, part, spectrum, len(eligible))
+        if spectrum.column in part.wave_columns_[part._found]:
+            own.append(spectrum)
         taken = part.frequencies_[part.wave_columns_ == spectrum.column] / spectrum.axis.unit
         if not forced and n_found >= FEW_WAVES and _is_spent(model, spectrum):
             return model
+        if spectrum.column in done:
+            continue
         if forced or len(taken) < spectrum.axis.n_values // VALUES_PER_WAVE:
             shortlist.add(spectrum, taken)
 
@@ -50,39 +57,49 @@ def grow_cycles(model: Model, position: int, columns: list[int] | None = None) -
         rivals = close & (found.columns[:, None] == found.columns)
         chosen = trial.choose(found.dispersion(trial), lambda _: needed, most, rivals)
     if chosen:
-        weights, coef = trial.weights_with(chosen)
+        guess = trial.weights_with(chosen)
+        part = part if forced else _judged(model, position, own, 0)[0]
         grown = part._with_more(found.columns[chosen], found.angular[chosen], survey)
     elif forced:  # it was asked for, although no column can show it
-        weights, coef = model.weights, np.zeros((len(model.weights), 2))
+        guess = np.pad(model.weights, [(0, 0), (0, 2)])
         frequency = (1 + SEPARATION * n_found) * survey.axis(part.columns_[0]).unit
         grown = part._with_more(part.columns_[:1], np.array([frequency]), survey)
     else:
         return model
-    return model.changed(
-        position, grown, weights, np.hstack([weights[:, model.span(position)], coef])
-    )
+    return model.extended(position, grown, guess)
 
 
 def prune_cycles(model: Model, position: int) -> Model:
     """Drop the automatic waves that later ones have made needless, and mark the drift."""
     part = _part(model, position)
-    columns = part.wave_columns_[part._found]
-    if part.n_cycles != "auto" or len(columns) == 0:
+    columns = np.unique(part.wave_columns_[part._found]).tolist()
+    if part.n_cycles != "auto" or not columns:
         return model
-    own = {spectrum.column: spectrum for spectrum in spectra(model, np.unique(columns).tolist())}
-    trial = Trial.of(model)
-    dispersion = Candidates([own[j] for j in columns], np.empty(0)).dispersion(trial)
-    groups = model.span(position).reshape(-1, 2)
-    needed = np.full(len(columns), threshold(FALSE_ALARM, 2 * trial.freedom))
-    evidence = np.full(len(groups), np.inf)
-    evidence[part._found], weights = trial.prune(groups[part._found], dispersion, needed)
-    for spectrum in own.values():
-        part = _marked(model, position, part, spectrum, len(_searchable(model, part)), evidence)
-    kept = evidence > 0
-    pruned = part._with_only(kept, model.task.survey)
+    needed = threshold(FALSE_ALARM, 2 * model.freedom)
+    part, kept, weights = _judged(model, position, list(spectra(model, columns)), needed)
     if kept.all():
-        return model.remarked(position, pruned)
-    return model.changed(position, pruned, weights, weights[:, groups[kept].ravel()])
+        return model.remarked(position, part)
+    sources = model.span(position)[np.repeat(kept, 2)]
+    return model.changed(position, part._with_only(kept, model.task.survey), sources, weights)
+
+
+def _judged(
+    model: Model, position: int, own: list[Spectrum], needed: Array | float
+) -> tuple[Cycles, Array, Array]:
+    """Return the part with its drift marked, the waves that have the evidence that is `needed`,
+    and weights that make up for the others. `own` has a spectrum for each column with waves."""
+    part, groups = _part(model, position), model.span(position).reshape(-1, 2)
+    evidence, weights = np.full(len(groups), np.inf), model.weights
+    if own:
+        trial, by_column = Trial.of(model), {spectrum.column: spectrum for spectrum in own}
+        waves = Candidates([by_column[j] for j in part.wave_columns_[part._found]], np.empty(0))
+        evidence[part._found], weights = trial.prune(
+            groups[part._found], waves.dispersion(trial), needed
+        )
+    coef, n_columns = model.weights[:, groups.ravel()], len(_searchable(model, part))
+    for spectrum in own:
+        part = mark_drift(part, coef, spectrum, n_columns, model.freedom, evidence)
+    return part, evidence > 0, weights
 
 
 class _Shortlist:
@@ -126,18 +143,6 @@ def _part(model: Model, position: int) -> Cycles:
 
 def _searchable(model: Model, part: Cycles) -> list[int]:
     return [int(j) for j in np.unique(part.columns_) if model.task.survey.axis(j).searchable]
-
-
-def _marked(
-    model: Model,
-    position: int,
-    part: Cycles,
-    spectrum: Spectrum,
-    n_columns: int,
-    evidence: Array | None = None,
-) -> Cycles:
-    coef = model.weights[:, model.span(position)]
-    return mark_drift(part, coef, spectrum, n_columns, model.freedom, evidence)
 
 
 def _apart(frequencies: Array, taken: Array) -> Array:

@@ -28,7 +28,7 @@ def mark_drift(
     spectrum: Spectrum,
     n_columns: int,
     freedom: int,
-    evidence: Array | None,
+    evidence: Array,
 ) -> Cycles:
     """Judge the automatic waves on one column, given the spectrum of what they leave.
 
@@ -36,18 +36,12 @@ def mark_drift(
     Waves can cancel each other, so `evidence` from an exact test caps what each counts for.
     """
     waves = part.n_given_ + np.flatnonzero(part.wave_columns_[part._found] == spectrum.column)
-    if part.n_cycles != "auto" or len(waves) == 0:
-        return part
     lines = spectrum.lines(phasors(coef)[:, waves])
     frequencies = part.frequencies_[waves] / spectrum.axis.unit
     needed = threshold(FALSE_CLAIM / n_columns / spectrum.trials(frequencies), 2 * freedom)
     marked = copy(part)
     marked.learned_, marked.drift_ = part.learned_.copy(), part.drift_.copy()
-    own = (
-        lines * freedom
-        if evidence is None
-        else np.minimum(lines * freedom, OVERLAP * evidence[waves])
-    )
+    own = np.minimum(lines * freedom, OVERLAP * evidence[waves])
     marked.learned_[waves] = _stand_out(spectrum, frequencies, lines, own, needed)
     marked.drift_[waves] = ~marked.learned_[waves] | (frequencies < FEWEST_TURNS)
     return marked

@@ -20,6 +20,9 @@ from skgd.features.waves import SingleWave
 SLOW_START = 1.0
 # In large data, sines and cosines are first looked for in a sample of this size.
 SAMPLE_ROWS = 8000
+# A round of waves is the last on its columns if it removes less than this share of the loss, and
+# less than the share of so many rows, and adds less than this share to the terms.
+SLIGHT_GAIN, SLIGHT_ROWS, SLIGHT_GROWTH = 0.03, 600, 0.15
 
 
 def is_open(part: FeatureMap) -> bool:
@@ -81,7 +84,7 @@ def _lightly_penalised(task: Task, n_terms: int) -> Task:
     few_rows = row_count(moments.weight, moments.square_weight) < 2 * n_terms
     wide = task.rows.sparse and n_terms > SPARSE_MATRIX_LIMIT
     l2 = "auto" if task.totals is not None or few_rows or wide else 0.0
-    settings = replace(task.settings, l2=l2, l1=0.0, standardize=True)
+    settings = replace(task.settings, l2=l2, l1=0.0, standardize=True, may_sample=False)
     return replace(task, settings=settings, needs_rows=False, rough=True)
 
 
@@ -99,7 +102,16 @@ def _grow_waves(model: Model, position: int) -> Model:
     if grown is model or part.n_cycles != "auto":
         return grown
     columns = np.unique(part.wave_columns_[part._found]).tolist()
-    return _repeat(partial(grow_cycles, position=position, columns=columns), grown)
+    while _could_uncover_more(model, grown):
+        model, grown = grown, grow_cycles(grown, position, columns)
+    grown.known[f"searched for part {position}"] = columns
+    return grown
+
+
+def _could_uncover_more(before: Model, after: Model) -> bool:
+    slight = min(SLIGHT_GAIN, SLIGHT_ROWS / after.objective.count)
+    gained = after.point.value < (1 - slight) * before.point.value
+    return gained or after.weights.size > (1 + SLIGHT_GROWTH) * before.weights.size
 
 
 def _slow_where_unplaced(part: FeatureMap) -> FeatureMap:

@@ -22,6 +22,8 @@ from skgd.solvers._stepper import Pace
 
 # A rough fit ends with the first step that removes less than this share of the loss.
 ROUGH_GAIN, ROUGH_STEPS = 0.01, 30
+# A guess whose loss is this many times the last one has overshot.
+OVERSHOT = 1.05
 # A loss below this share of the baseline is rounding error.
 EXACT = 1e-15
 # Below this share of the waves' squares, a loss could show the errors of rough ones as signal.
@@ -48,7 +50,7 @@ def head_start(task: Task, objective: Objective) -> Point:
     fewest, most = (n * width for n in START_ROWS_PER_TERM)
     size = max(min(objective.sample_size, most), fewest)
     overfits = shares.min() * size < 10 * width
-    if objective.curvature_costs[1] and size * START_SHARE <= objective.n_rows and not overfits:
+    if objective.sample_size < objective.n_rows >= size * START_SHARE and not overfits:
         small = on_sample(objective, size)
         point = objective.evaluate(rough_fit(small, small.evaluate(theta)).theta)
         if point.value < -shares @ np.log(shares):
@@ -110,21 +112,34 @@ class Model:
         terms = list(self.feature_map._layout())[position][1]
         return 1 + np.arange(terms.start, terms.stop)
 
-    def changed(self, position: int, part: FeatureMap, others: Array, coef: Array) -> Model:
-        """Replace one part and refit, starting from its `coef` and the weights of the `others`."""
+    def changed(self, position: int, part: FeatureMap, sources: Array, guess: Array) -> Model:
+        """Replace one part, and refit from a `guess` at the weights, with new terms last.
+
+        `sources` says where each of the part's coefficients stands in a row of `guess`.
+        """
         parts = list(self.feature_map.parts)
         start = 1 + sum(before.n_terms_ for before in parts[:position])
-        stop = start + parts[position].n_terms_
+        stop, width = start + parts[position].n_terms_, self.weights.shape[1]
+        order = np.concatenate([np.arange(start), sources, np.arange(stop, width)])
         parts[position] = part
-        weights = np.hstack([others[:, :start], coef, others[:, stop:]])
         objective = self.task.objective(Joined(parts))
-        theta = np.append(weights, objective.design.feature_map.params_)
-        theta[objective.frozen] = 0
-        point = objective.evaluate(theta)
-        if not point.value < self.point.value:  # a guess can overshoot
-            plain = objective.evaluate(self.task.plain_start(objective))
+
+        def evaluate(weights: Array) -> Point:
+            theta = np.append(weights[:, order], objective.design.feature_map.params_)
+            return objective.evaluate(np.where(objective.frozen, 0, theta))
+
+        point = evaluate(guess)
+        if not point.value < OVERSHOT * self.point.value:
+            plain = evaluate(np.pad(self.weights, [(0, 0), (0, guess.shape[1] - width)]))
             point = point if point.value < plain.value else plain
+        elif not (objective.loss.classifies or objective.quadratic or len(part.params_)):
+            return Model(self.task, objective, point)  # in least squares that guess is the optimum
         return Model.fitted(self.task, objective, point)
+
+    def extended(self, position: int, part: FeatureMap, guess: Array) -> Model:
+        """Replace one part by one that has more terms at its end."""
+        added = np.arange(self.weights.shape[1], guess.shape[1])
+        return self.changed(position, part, np.append(self.span(position), added), guess)
 
     def remarked(self, position: int, part: FeatureMap) -> Model:
         """Replace one part by one with the same terms, which may learn other frequencies."""

@@ -53,11 +53,8 @@ def grow_products(model: Model, position: int) -> Model:
     chosen = trial.choose(trial.dispersion[:, None], needed, room)
     if not chosen:
         return model
-    weights, coef = trial.weights_with(chosen)
     grown = part._with_pairs(np.hstack([part.pairs_, pairs[:, chosen]]))
-    return model.changed(
-        position, grown, weights, np.hstack([weights[:, model.span(position)], coef])
-    )
+    return model.extended(position, grown, trial.weights_with(chosen))
 
 
 def prune_products(model: Model, position: int) -> Model:
@@ -68,15 +65,15 @@ def prune_products(model: Model, position: int) -> Model:
         return model
     trial = Trial.of(model)
     level = min(2 * FALSE_SHARE * n_pairs / _n_possible(part), FALSE_SHARE)
-    needed = np.full(n_pairs, threshold(level, trial.freedom))
+    needed = threshold(level, trial.freedom)
     dispersion = np.maximum(trial.dispersion, model.least_dispersion)
     evidence, weights = trial.prune(
         span[n_linear:, None], np.tile(dispersion[:, None], n_pairs), needed
     )
     if (kept := evidence > 0).all():
         return model
-    coef = weights[:, np.append(span[:n_linear], span[n_linear:][kept])]
-    return model.changed(position, part._with_pairs(part.pairs_[:, kept]), weights, coef)
+    sources = np.append(span[:n_linear], span[n_linear:][kept])
+    return model.changed(position, part._with_pairs(part.pairs_[:, kept]), sources, weights)
 
 
 def _n_possible(part: Quadratic) -> int:

@@ -46,10 +46,9 @@ def place_single(model: Model) -> Model:
     if not chosen:
         return model
     position, part, wave = owners[chosen[0]]
-    weights, coef = trial.weights_with(chosen)
-    params, own_coef = part.params_.copy(), weights[:, model.span(position)]
-    params[wave], own_coef[:, wave] = found.angular[chosen[0]], coef[:, 0]
-    return model.changed(position, part._with_params(params), weights, own_coef)
+    params, sources = part.params_.copy(), model.span(position)
+    params[wave], sources[wave] = found.angular[chosen[0]], model.weights.shape[1]
+    return model.changed(position, part._with_params(params), sources, trial.weights_with(chosen))
 
 
 def is_decisive(model: Model) -> bool:

@@ -127,8 +127,8 @@ class Trial:
             matrix, gradient = _eliminate(matrix, gradient, groups[best])
         return chosen
 
-    def weights_with(self, chosen: list[int]) -> tuple[Array, Array]:
-        """Return the model's weights and the chosen groups' coefficients after a Newton step."""
+    def weights_with(self, chosen: list[int]) -> Array:
+        """Return the model's weights, and then the chosen groups', after a Newton step."""
         new = self.n_in + (self.size * np.array(chosen)[:, None] + np.arange(self.size)).ravel()
         used = np.append(np.arange(self.n_weights), new)
         matrix = self.matrix[:, used][:, :, used]
@@ -137,16 +137,16 @@ class Trial:
             move = (move - move.mean(axis=0)) * self.freedom / len(move)
         weights = self.weights.copy()
         weights[:, : self.n_weights] += move[:, : self.n_weights]
-        return weights, move[:, self.n_weights :]
+        return np.hstack([weights, move[:, self.n_weights :]])
 
-    def prune(self, groups: Array, dispersion: Array, needed: Array) -> tuple[Array, Array]:
+    def prune(self, groups: Array, dispersion: Array, needed: Array | float) -> tuple[Array, Array]:
         """Drop `groups` of the model's weights, the weakest first, until all have the evidence
         that is `needed`. Return each group's evidence, which is zero if it was dropped, and the
         weights that make up for those."""
         kept, remaining = np.ones(len(groups), dtype=bool), np.zeros(len(groups))
         if self.alone:
             return remaining + np.inf, self.weights
-        needed = np.where(self.firm[groups].any(axis=1), 1e-300, needed)
+        needed = np.where(self.firm[groups].any(axis=1), 0, needed) + 1e-300
         n, scale = self.n_in, self.scale[:, : self.n_in]
         covariance = np.linalg.inv(self.matrix[:, :n, :n])
         weights = np.zeros_like(scale)
@@ -199,7 +199,7 @@ def _sums(
     matrices, gradients = [], []
     for output, factor in enumerate(np.sqrt(jacobian.own_curvature())):
         parts = [candidates] if alone else [*jacobian.columns(output), candidates]
-        rows, sizes = scaled_stack(parts, factor, dtype)
-        matrices.append(gram(rows) * sizes * sizes[:, None])
-        gradients.append(dot(residuals[output] / factor, rows) * sizes)
+        rows, units = scaled_stack(parts, factor, dtype, rescale=True)
+        matrices.append(gram(rows, units))
+        gradients.append(dot(residuals[output] / factor, rows) * (1 if units is None else units))
     return np.array(matrices), np.array(gradients), (residuals**2 / jacobian.w).sum(axis=1)

@@ -227,7 +227,14 @@ class _Columns:
         values, positions = self.levers if from_origin else self.centred, self.positions[waves]
         if values.shape[1] > FEW_COLUMNS:
             return values.take(positions, axis=1) * factors
-        return np.dot(values, (np.arange(values.shape[1])[:, None] == positions) * factors)
+        picks = (np.arange(values.shape[1])[:, None] == positions) * factors
+        return (
+            values * picks
+            if len(picks) == 1 and len(factors) > 12
+            else np.dot(values, picks)
+            if len(picks) == 1
+            else values @ picks
+        )
 
 
 def phasors(coef: Array) -> Array:

@@ -70,10 +70,11 @@ class Preconditioned(Stepper):
     def _advance(self, point: Point) -> Point:
         region = self.problem.region(point.theta, point.gradient)
         move, length = self._plan(point, region)
+        promise = -float(region.slope.dot(move))
         assert self.curvature is not None
         if self.batched:
             reached = self._epoch(point, self.curvature)
-        elif 0 < (promise := -float(region.slope.dot(move))) < self._trusted * point.value:
+        elif self._is_trusted(point, promise, length):
             gradient = point.gradient + self.curvature.dot(move)
             reached = Point(point.theta + move, point.value - promise / 2, gradient)
         elif self.automatic:
@@ -83,6 +84,12 @@ class Preconditioned(Stepper):
             reached = self.problem.evaluate(point.theta + self._slowed_move(self.curvature, region))
         self._judge_progress(point, reached, length)
         return reached
+
+    def _is_trusted(self, point: Point, promise: float, length: float) -> bool:
+        # Over a long step a map's parameters can do much worse than they promise.
+        return 0 < promise < self._trusted * point.value and (
+            length < FAR or self.problem.linear.all()
+        )
 
     def _judge_progress(self, point: Point, reached: Point, length: float) -> None:
         """Estimate the distance that is left, and notice a descent that is getting nowhere."""
@@ -123,6 +130,8 @@ class Preconditioned(Stepper):
             return None
         self.curvature = old.corrected(point.theta - last.theta, point.gradient - last.gradient)
         move, length = self._move(point, region)
+        if self._is_trusted(point, -region.slope.dot(move), length):
+            return move, length
         stale = self._taken_at - point.value > STALE * point.value
         cost = rough_cost if stale and self._rough else exact_cost
         if length * (length / max(self._length, length)) ** (cost + STEPS_ANYWAY) <= GOAL:
