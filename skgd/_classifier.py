@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from skgd._base import BaseDescent
-from skgd._data.rows import Block, Rows
+from skgd._data.blocks import Block
+from skgd._data.rows import Rows
 from skgd._data.survey import Survey
 from skgd._docs import public_estimator
 from skgd._losses import log_probabilities, probabilities

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from skgd._base import BaseDescent
+from skgd._data.blocks import Block
 from skgd._data.matrices import square_sums
 from skgd._data.moments import Moments
-from skgd._data.rows import Block, MemoryRows, Rows
+from skgd._data.rows import MemoryRows, Rows
 from skgd._data.survey import Survey
 from skgd._docs import public_estimator
 from skgd._objective.assemble import Task

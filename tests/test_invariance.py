@@ -16,7 +16,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
-from skgd._data import rows
+from skgd._data import blocks
 from skgd.features import Cycles, Linear, Quadratic
 from tests import data
 from tests.outputs import scores
@@ -62,7 +62,7 @@ def test_weights_equal_repeats(model, seed):
 @given(models, seeds, st.integers(600, 3000))
 def test_block_size(model, seed, size):
     def in_small_blocks(model, X, y):
-        with mock.patch.object(rows, "BLOCK_VALUES", size):
+        with mock.patch.object(blocks, "BLOCK_VALUES", size):
             return scores(model.fit(X, y), X)
 
     check(model, seed, in_small_blocks)

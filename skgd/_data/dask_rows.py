@@ -16,8 +16,9 @@ from dask.delayed import Delayed
 from dask.task_spec import Task, TaskRef
 from scipy import sparse
 
+from skgd._data.blocks import Block
 from skgd._data.matrices import is_dense
-from skgd._data.rows import NO_ROWS, Block, MemoryRows, Rows, total
+from skgd._data.rows import NO_ROWS, MemoryRows, Rows, total
 from skgd._data.survey import SAMPLE_ROWS
 from skgd._data.threads import borrowed_threads
 from skgd._types import Array, Matrix
@@ -105,7 +106,8 @@ class DaskRows(Rows):
     def _gathered(self) -> MemoryRows:
         """The one sample that comes to the client. Smaller ones are drawn from it."""
         share = min(SAMPLE_ROWS, max(SAMPLE_VALUES // self.source.n_columns, 64)) / self.n_rows
-        X, y, w = zip(*self.reduce(partial(_sample, share)), strict=True)
+        blocks = self.reduce(partial(_sample, share))
+        X, y, w = zip(*((block.X, block.y, block.w) for block in blocks), strict=True)
         joined = sparse.vstack(X, format="csr") if self.sparse else np.concatenate(X)
         weights = None if w[0] is None else np.concatenate(w)
         return MemoryRows(joined, np.concatenate(y), weights)

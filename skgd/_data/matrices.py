@@ -28,6 +28,16 @@ def take_rows(matrix: Matrix, rows: Array) -> Matrix:
     return matrix.take(rows, axis=0) if quick else matrix[rows]
 
 
+def slice_rows(matrix: Matrix, start: int, stop: int) -> Matrix:
+    """``matrix[start:stop]``, for which scipy would test every entry's column."""
+    if is_dense(matrix):
+        return matrix[start:stop]
+    ends = matrix.indptr[start : stop + 1]
+    own = slice(ends[0], ends[-1])
+    parts = matrix.data[own], matrix.indices[own], ends - ends[0]
+    return sparse.csr_array(parts, (stop - start, matrix.shape[1]))
+
+
 def take_columns(matrix: Matrix, columns: Array) -> Array:
     """Return a dense copy of some columns, with a row for each."""
     if not is_dense(matrix):

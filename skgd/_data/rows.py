@@ -5,44 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from itertools import pairwise
-from typing import Any, NamedTuple, Self, TypeVar
+from functools import reduce
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from skgd._data.matrices import NARROW, is_dense, take_rows
+from skgd._data.blocks import BLOCK_VALUES, RUNS, Block, Cut
+from skgd._data.matrices import NARROW, is_dense, slice_rows, take_rows
 from skgd._data.threads import spread
 from skgd._types import Array, Matrix
 
 T = TypeVar("T")
 
-# Large enough that Python's share of a block is small, and small enough to stay in cache.
-BLOCK_VALUES = 2**20
-# Wide blocks get up to this many times more, because they need rows to pay their way.
-WIDE_GROWTH, WIDE_ROWS = 2, 9000
-# The blocks of all threads hold at most so many values or, if that is more, this part of X.
-THREAD_VALUES, THREAD_SHARE = 2**22, 8
-# Work per row makes about this many values, whatever the width.
-ROW_OVERHEAD = 4
-# Even this part of a block is worth sharing between two threads.
-SHARED = 3
-# Blocks go to threads in this many runs. The number is fixed, so the order of a sum is too.
-RUNS = 8
-
 NO_ROWS = "There is no row to use: X is empty, or every sample_weight is zero."
-
-# glibc hands freed memory back to the system, and then faults it in again for the next block,
-# until it has seen one large array freed. That costs more than the arithmetic, so free one now.
-np.empty(30 * 2**20, dtype=np.uint8)
-
-
-class Block(NamedTuple):
-    """Consecutive rows in float64. `w` is positive, or None if all rows count once."""
-
-    X: Matrix
-    y: Array
-    w: Array | None
 
 
 def add(left: Any, right: Any) -> Any:
@@ -99,6 +74,9 @@ class MemoryRows(Rows):
         self.n_rows = len(self.y)
         self.sparse = not is_dense(self.X)
         self._last_sample: MemoryRows | None = None
+        #: The blocks of cuts into one or two, and the greatest width that was seen to need no cut.
+        self._kept: dict[int, list[Block]] = {}
+        self._one_block_width = -1
 
     @classmethod
     def unlabelled(cls, X: Matrix) -> MemoryRows:
@@ -145,9 +123,13 @@ class MemoryRows(Rows):
         jitter = np.random.default_rng(0).random(size) * (edges[1:] - edges[:-1])
         sample = self.take(edges[:-1].astype(np.intp) + jitter.astype(np.intp))
         # A sample is read more than once, so gather it now if it is small.
-        return MemoryRows(*sample.whole()) if size * self.X.shape[1] <= 2 * BLOCK_VALUES else sample
+        if size * self.X.shape[1] > 2 * BLOCK_VALUES:
+            return sample
+        return MemoryRows(sample.whole().X, sample.y, sample.w)
 
     def sum(self, function: Callable[[Block], T], width: int = 0) -> T:
+        if width <= self._one_block_width:  # on small data, cutting would cost more than the work
+            return function(self._kept[1][0])
         return total(self._by_runs(function, width, total))
 
     def map(self, function: Callable[[Block], Array], width: int = 0) -> Array:
@@ -175,31 +157,28 @@ class MemoryRows(Rows):
         for start in range(0, self.n_rows, size):
             yield self.take(order[start : start + size]).whole()
 
-    @cached_property
-    def _only_block(self) -> Block:
-        X, y, w = self.whole()
-        return Block(X if self.sparse or X.shape[1] > NARROW else np.asfortranarray(X), y, w)
-
     def _by_runs(
         self, function: Callable[[Block], T], width: int, gather: Callable[..., Any]
     ) -> list[Any]:
         """Return `gather` of the results of each run of blocks."""
-        n_rows, n_columns = self.X.shape
-        if self.sparse:  # each block returns a value per column, which its entries must outweigh
-            width += self.X.nnz // max(n_rows, 1) + ROW_OVERHEAD
-            size = max(BLOCK_VALUES, 8 * n_columns) // width
-        else:  # a block that is a view of X takes no memory, only some cache
-            view = self.index is None and self.X.dtype == np.float64
-            width += n_columns // (1 + view) + ROW_OVERHEAD
-            size = max(BLOCK_VALUES // width, min(WIDE_ROWS, WIDE_GROWTH * BLOCK_VALUES // width))
-        if self.n_rows * width * SHARED <= BLOCK_VALUES or self.n_rows == 1:
-            return [gather([function(self._only_block)])]
-        room = max(THREAD_VALUES, self.X.size * self.X.dtype.itemsize // 8 // THREAD_SHARE)
+        cut = Cut.of(self.X, self.n_rows, width, self.index is not None)
+        if cut.n_blocks == 1:
+            self._one_block_width = max(width, self._one_block_width)
+        if cut.n_blocks <= 2:
+            return spread(lambda block: gather([function(block)]), self._kept_blocks(cut), 2)
+        self._kept.pop(2, None)
+        runs = cut.runs(self.n_rows)
         return spread(
-            lambda run: gather(function(self._block(span)) for span in run),
-            _runs(self.n_rows, max(size, 1)),
-            max(room // max(size * width, 1), 2),
+            lambda run: gather(function(self._block(span)) for span in run), runs, cut.n_threads
         )
+
+    def _kept_blocks(self, cut: Cut) -> list[Block]:
+        if cut.n_blocks not in self._kept:
+            blocks = [self._block(span) for (span,) in cut.runs(self.n_rows)]
+            if len(blocks) == 1 and not self.sparse and self.X.shape[1] <= NARROW:
+                blocks[0].X = np.asfortranarray(blocks[0].X)
+            self._kept[cut.n_blocks] = blocks
+        return self._kept[cut.n_blocks]
 
     def _block(self, span: tuple[int, int]) -> Block:
         rows = slice(*span)
@@ -208,16 +187,9 @@ class MemoryRows(Rows):
             if self.index is not None:
                 X = take_rows(self.X, self.index[rows])
             else:
-                X = self.X if span == (0, self.X.shape[0]) else self.X[rows]
+                X = self.X if span == (0, self.X.shape[0]) else slice_rows(self.X, *span)
             # Data that came over a network may be unaligned, and BLAS cannot read that.
             X = X.astype(np.float64, copy=not (self.sparse or X.flags.aligned))
             if self.sparse and len(self._sparse_blocks) < 4 * RUNS:  # slicing these copies them
                 self._sparse_blocks[span] = X
         return Block(X, self.y[rows], None if self.w is None else self.w[rows])
-
-
-def _runs(n_rows: int, size: int) -> list[list[tuple[int, int]]]:
-    n_blocks = min(-(-n_rows // (2 * size)) * 2, n_rows)  # even, to share out
-    spans = list(pairwise(i * n_rows // n_blocks for i in range(n_blocks + 1)))
-    n_runs = min(RUNS, n_blocks)
-    return [spans[a:b] for a, b in pairwise(i * n_blocks // n_runs for i in range(n_runs + 1))]

@@ -6,9 +6,10 @@ from typing import NoReturn
 import numpy as np
 
 from skgd._data.axis import Axis
+from skgd._data.blocks import Block
 from skgd._data.matrices import is_dense
 from skgd._data.moments import Moments, Range
-from skgd._data.rows import Block, MemoryRows, Rows
+from skgd._data.rows import MemoryRows, Rows
 from skgd._types import Array, Matrix
 
 SAMPLE_ROWS = 2**16

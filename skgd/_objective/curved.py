@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data.rows import Block, MemoryRows, Rows
+from skgd._data.blocks import Block
+from skgd._data.rows import MemoryRows, Rows
 from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Jacobian, product
 from skgd._objective.objective import Objective
 from skgd._types import Array
+from skgd.features.waves import Waves
 from skgd.solvers._curvature import Curvature, Diagonal, Gram, Implicit, Root
 
 # Below so many multiplications, exact curvature at every step is cheaper than thinking about it.
 CHEAP = 4e6
 # Rough curvature reads as many rows as cost this many gradients, within these rows per term.
-ROUGH_COST, ROWS_PER_TERM = 0.3, (100, 5000)
+ROUGH_COST, ROWS_PER_TERM = 0.35, (100, 5000)
 # In a typical sample each term's variance is right to within this factor, and its rows hold at
 # least this much curvature per term.
 TYPICAL, CURVATURE_PER_TERM = 2.7, 1.5
@@ -39,7 +41,10 @@ class DenseObjective(Objective):
         self.sample_size = self.n_rows
         # With fewer rows than parameters the factorisation is the cost, and every step has one.
         if self.n_rows * size**2 > CHEAP and self.n_rows > size:
-            exact = 2 + size / 25  # measured: a Gram matrix beside a gradient
+            # Measured: a Gram matrix beside a gradient, which costs more if it must make the terms.
+            exact = 1 + (1 + size / 25) / (
+                1 + 2 * self.design.feature_map._width(self.rows.sparse) / size
+            )
             fewest, most = (n * self.design.shape[1] for n in ROWS_PER_TERM)
             affordable = max(ROUGH_COST / exact * self.n_rows, CHEAP / 2 / size**2)
             if self.settings.may_sample:
@@ -60,16 +65,17 @@ class DenseObjective(Objective):
         return matrix + self.past.curvature if self.past else matrix
 
     def _grams(self, rows: Rows, theta: Array, dtype: Any) -> tuple[Array, Array | None]:
-        design = self._rough_design if dtype is np.float32 else self.design
-        copies = design.size * np.dtype(dtype).itemsize // (4 if self.loss.coupled else 8)
-        return rows.sum(
-            partial(_grams, design, self.loss, theta, dtype, not self._fits_float32),
-            design.width(rows.sparse) + copies,
-        )
+        single = dtype is np.float32
+        design = self._rough_design if single else self.design
+        grams = partial(_grams, design, self.loss, theta, dtype, single and not self._fits_float32)
+        copies = design.size * (1 + self.loss.coupled) // (1 + single)
+        return rows.sum(grams, (design.width(rows.sparse) if single else self.width) + copies)
 
     @cached_property
     def _rough_design(self) -> Design:
-        return replace(self.design, rough=True)
+        design = self.design
+        has_waves = any(isinstance(part, Waves) for part in design.feature_map._leaves())
+        return replace(design, rough=True) if has_waves and not design.rough else design
 
     @cached_property
     def _fits_float32(self) -> bool:

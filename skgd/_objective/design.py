@@ -1,11 +1,16 @@
 """The layout of the parameter vector, and the scores that it gives."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from skgd._data.blocks import Block
 from skgd._data.matrices import shifted
 from skgd._objective.terms import Terms
 from skgd._types import Array, Matrix
@@ -53,16 +58,18 @@ class Design:
     def width(self, is_sparse: bool) -> int:
         return self.feature_map._width(is_sparse, self.rough) + 3 * (self.shape[0] - 1)
 
-    def expand(self, X: Matrix, params: Array) -> Terms:
+    def expand(self, X: Matrix, params: Array, fixed: Sequence[Matrix] = ()) -> Terms:
+        """Make the terms, apart from those that are `fixed` already: one entry or None per part."""
         terms = Terms([], [], [])
-        for part, span, own, shift in self._layout:
-            expansion = part._expand(X, params[own], self.rough)
-            terms.parts.append(
-                expansion.terms if shift is None else shifted(expansion.terms, shift)
-            )
+        for position, (part, span, own, shift) in enumerate(self._layout):
+            matrix = fixed[position] if fixed else None
+            if matrix is None:
+                expansion = part._expand(X, params[own], self.rough)
+                matrix = expansion.terms if shift is None else shifted(expansion.terms, shift)
+                if expansion.turns:
+                    terms.learning.append((expansion, span))
+            terms.parts.append(matrix)
             terms.spans.append(span)
-            if expansion.turns:
-                terms.learning.append((expansion, span))
         return terms
 
     @cached_property
@@ -82,6 +89,22 @@ class Design:
         """Return the scores, less their origin, with one row per output."""
         weights, params = self.split(theta)
         return self.expand(X, params).combine(weights)
+
+    def scored(self, block: Block, theta: Array) -> Scored:
+        """Return a block's terms and scores. It keeps them, as the next pass may want the same."""
+        last, key = block.note, theta.tobytes()
+        last = last if last and last.design is self else None
+        if last and last.key == key:
+            return last
+        weights, params = self.split(theta)
+        if last and not last.terms.learning:
+            terms = last.terms
+        else:
+            fixed = last.terms.fixed() if last else []
+            block.note = last = None  # free the others before making more
+            terms = self.expand(block.X, params, fixed)
+        block.note = Scored(self, key, weights, terms, terms.combine(weights))
+        return block.note
 
     def pull_back(self, weights: Array, terms: Terms, by_score: Array) -> Array:
         """Turn derivatives by the scores into derivatives by θ."""
@@ -114,6 +137,14 @@ class Design:
     @cached_property
     def _constants(self) -> Array:
         return self.feature_map._constants() - self.shift
+
+
+class Scored(NamedTuple):
+    design: Design
+    key: bytes
+    weights: Array
+    terms: Terms
+    scores: Array
 
 
 class UserUnits:

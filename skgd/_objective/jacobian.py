@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from skgd._data.blocks import BLOCK_VALUES, Block
 from skgd._data.matrices import dense, gram, scaled_stack, square_sums, stack
-from skgd._data.rows import BLOCK_VALUES, Block
 from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._types import Array, Matrix
@@ -33,9 +33,7 @@ class Jacobian:
 
     def __init__(self, design: Design, loss: Loss, theta: Array, block: Block) -> None:
         self.design, self.loss, self.block = design, loss, block
-        self.weights, params = design.split(theta)
-        self.terms = design.expand(block.X, params)
-        self.scores = self.terms.combine(self.weights)
+        *_, self.weights, self.terms, self.scores = design.scored(block, theta)
         self.h = loss.curvature(self.scores)
         self.w: Array | float = 1.0 if block.w is None else block.w
 

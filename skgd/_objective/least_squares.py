@@ -8,9 +8,10 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg import lapack
 
+from skgd._data.blocks import Block
 from skgd._data.matrices import square_sums, stack
 from skgd._data.moments import Moments
-from skgd._data.rows import Block, Rows
+from skgd._data.rows import Rows
 from skgd._objective.curved import DAMPING
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Triangle

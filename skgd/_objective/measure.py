@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from skgd._data.blocks import Block
 from skgd._data.moments import Moments
-from skgd._data.rows import Block, Rows
+from skgd._data.rows import Rows
 from skgd._data.survey import LARGEST, SMALLEST, Survey
-from skgd.features import FeatureMap, Linear
+from skgd.features import FeatureMap
 from skgd.features.waves import Waves
 
 # A wave's size is known, so all that matters is that it varies. So many rows can show that, by a
@@ -17,8 +18,7 @@ WAVE_ROWS, VARIES = 500, 0.1
 
 def measure(survey: Survey, feature_map: FeatureMap, targets: bool, cross: bool) -> Moments:
     """Return the moments of the terms and then of any `targets`; with `cross`, of all pairs."""
-    plain = type(feature_map) is Linear and feature_map.columns is None
-    if not plain:
+    if not feature_map._is_plain:
         survey.check_columns()
     parts = feature_map._leaves()
     moments = None if cross else _with_sampled_waves(survey, parts, targets)
@@ -26,7 +26,7 @@ def measure(survey: Survey, feature_map: FeatureMap, targets: bool, cross: bool)
     size = moments.sizes
     if size.min(initial=1) > SMALLEST and size.max(initial=1) < LARGEST:
         return moments
-    if plain:
+    if feature_map._is_plain:
         survey.check(moments)
     is_target = np.arange(len(size)) >= feature_map.n_terms_
     usable = (size < LARGEST**2) & ~(is_target & (size > 0) & (size < SMALLEST**2))

@@ -8,8 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from skgd._data.blocks import Block
 from skgd._data.moments import Moments
-from skgd._data.rows import Block, MemoryRows, Rows
+from skgd._data.rows import MemoryRows, Rows
 from skgd._losses import Loss
 from skgd._objective.design import Design, UserUnits
 from skgd._penalty import Penalty
@@ -204,9 +205,8 @@ class Objective:
 def _gradient_sums(
     design: Design, loss: Loss, theta: Array, block: Block
 ) -> tuple[float, float, Array]:
-    weights, params = design.split(theta)
-    terms = design.expand(block.X, params)
-    value, hits, residuals = loss.evaluate(terms.combine(weights), block.y, block.w)
+    *_, weights, terms, scores = design.scored(block, theta)
+    value, hits, residuals = loss.evaluate(scores, block.y, block.w)
     return value, hits, design.pull_back(weights, terms, residuals)
 
 

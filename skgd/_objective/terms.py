@@ -21,6 +21,13 @@ class Terms(NamedTuple):
     def joined(self) -> Matrix:
         return stack(self.parts)
 
+    def fixed(self) -> list[Matrix | None]:
+        """Return the parts, with None for those that depend on parameters."""
+        moving = [span for _, span in self.learning]
+        return [
+            None if s in moving else part for part, s in zip(self.parts, self.spans, strict=True)
+        ]
+
     def combine(self, weights: Array) -> Array:
         """Return ``intercept + terms · coef``, with one row per output."""
         scores = weights[:, :1]

@@ -25,8 +25,8 @@ def _by_probing(objective: Objective, theta: Array, n_columns: int) -> Array:
     """Return the deviation of what the scores lose when a column is held at its median."""
     design = objective.design
     size = PROBE_VALUES // (n_columns * max(n_columns, objective.width))
-    X, _, w = objective.rows.sample(min(max(size, 32), PROBE_ROWS)).whole()
-    X = np.array(dense(X))
+    block = objective.rows.sample(min(max(size, 32), PROBE_ROWS)).whole()
+    X, w = np.array(dense(block.X)), block.w
     scores = design.scores(X, theta)
     medians = np.quantile(X, 0.5, axis=0, weights=w, method="inverted_cdf")
     variances = np.zeros(n_columns)

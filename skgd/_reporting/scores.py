@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skgd._data.blocks import Block
 from skgd._data.matrices import is_dense
-from skgd._data.rows import Block, MemoryRows
+from skgd._data.rows import MemoryRows
 from skgd._data.survey import LARGEST, count_missing, refuse_missing
 from skgd._objective.design import Design
 from skgd._types import Array, Matrix
@@ -18,6 +19,8 @@ class Scorer:
         self, design: Design, theta: Array, names: Callable[[], list[str]], saturate: bool
     ) -> None:
         self.design, self.theta, self.names, self.saturate = design, theta, names, saturate
+        #: Whether any missing value is sure to reach the scores, which saves looking at X.
+        self._shows_missing = design.feature_map._is_plain and np.count_nonzero(theta) == len(theta)
 
     def __call__(self, X: Matrix, finish: Callable[[Array], Array]) -> Array:
         """Return `finish` of the scores, which puts the rows on its first axis."""
@@ -29,13 +32,18 @@ class Scorer:
 
     def block(self, block: Block) -> Array:
         X = block.X
-        if not np.isfinite((X if is_dense(X) else X.data).sum()) and count_missing(X).any():
-            refuse_missing(count_missing(X), self.names())
+        if not self._shows_missing:
+            self._refuse_missing(X)
         scores = self.design.scores(X, self.theta)
         if not np.isfinite(scores.sum()):
+            self._refuse_missing(X)
             scores = self._overflowed(X, scores)
         scores += self.design.origin[:, None]
         return scores
+
+    def _refuse_missing(self, X: Matrix) -> None:
+        if not np.isfinite((X if is_dense(X) else X.data).sum()) and count_missing(X).any():
+            refuse_missing(count_missing(X), self.names())
 
     def _overflowed(self, X: Matrix, scores: Array) -> Array:
         if self.saturate:

@@ -8,7 +8,7 @@ from skgd._search.spectrum import OVERSAMPLING, Spectrum, noise_level, widened
 from skgd._search.trial import threshold
 from skgd._types import Array
 from skgd.features import Cycles
-from skgd.features.cycles import phasors
+from skgd.features._pairs import phasors
 
 # The chance that noise of any colour is listed as a cycle.
 FALSE_CLAIM = 0.02
@@ -54,17 +54,21 @@ def _stand_out(
     cell = OVERSAMPLING * spectrum.step
     cells = np.minimum(np.rint(frequencies / cell).astype(int), len(background) - 1)
     np.add.at(background, cells, lines)
-    usable = np.arange(len(background)) > 0
-    stands_out = np.zeros(len(frequencies), dtype=bool)
+    reach = np.clip((NEIGHBOUR_SHARE * cells).astype(int), FEWEST_NEIGHBOURS, MOST_NEIGHBOURS)
+    offsets = np.arange(-MOST_NEIGHBOURS, MOST_NEIGHBOURS + 1)
+    near = cells[:, None] + offsets
+    open_ = (
+        (np.abs(offsets) <= reach[:, None]) & (offsets != 0) & (near > 0) & (near < len(background))
+    )
+    # Noise may fall as fast as a random walk's, so faster neighbours understate it.
+    powers = (
+        background.take(near, mode="clip") * np.maximum(near * cell / frequencies[:, None], 1) ** 2
+    )
+    usable, stands_out = np.ones(len(background), dtype=bool), np.zeros(len(cells), dtype=bool)
     for wave in np.argsort(-lines):
-        own = cells[wave]
-        reach = min(max(int(NEIGHBOUR_SHARE * own), FEWEST_NEIGHBOURS), MOST_NEIGHBOURS)
-        near = np.arange(max(own - reach, 0), min(own + reach + 1, len(background)))
-        near = near[usable[near] & (near != own)]
-        # Noise may fall as fast as a random walk's, so faster neighbours understate it.
-        powers = background[near] * np.maximum(near * cell / frequencies[wave], 1) ** 2
-        if len(near):
-            level, n_level = noise_level(powers, OTHER_CYCLES)
+        others = powers[wave][open_[wave] & usable.take(near[wave], mode="clip")]
+        if len(others):
+            level, n_level = noise_level(others, OTHER_CYCLES)
             stands_out[wave] = evidence[wave] > widened(needed[wave], n_level) * level
-            usable[own] &= not stands_out[wave]
+            usable[cells[wave]] &= not stands_out[wave]
     return stands_out

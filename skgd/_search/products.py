@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from skgd._data.blocks import Block
 from skgd._data.matrices import dense
-from skgd._data.rows import Block
 from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Jacobian

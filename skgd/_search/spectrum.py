@@ -10,7 +10,8 @@ import numpy as np
 from scipy import fft
 
 from skgd._data.axis import SLOWEST, Axis
-from skgd._data.rows import Block, MemoryRows
+from skgd._data.blocks import Block
+from skgd._data.rows import MemoryRows
 from skgd._data.threads import spread
 from skgd._losses import Loss
 from skgd._objective.design import Design

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 from scipy.special import gammainccinv
 
+from skgd._data.blocks import Block
 from skgd._data.matrices import dense, dot, gram, scaled_stack
-from skgd._data.rows import Block
 from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Jacobian
@@ -24,6 +25,7 @@ MAX_TERMS = 1000
 DAMPING = {np.float32: 1e-5, np.float64: 1e-11}
 # With more terms than this, a rough model is tested in float32.
 MANY_TERMS = 40
+LEAST_PIVOT = 1e-14
 # One round takes no group that gains less than this share of its best: the fit of the best is
 # still rough, and what that leaves could pass for a weak signal.
 DYNAMIC_RANGE = 0.03
@@ -92,6 +94,10 @@ class Trial:
         """Return a trial of the model's own terms; any earlier one holds them too."""
         return model.known.get("trial") or cls(model, None)
 
+    @cached_property
+    def _covariance(self) -> Array:
+        return np.linalg.inv(self.matrix[:, : self.n_in, : self.n_in])
+
     def choose(
         self,
         dispersion: Array,
@@ -106,8 +112,8 @@ class Trial:
         """
         n, size = self.n_in, self.size
         cross = self.matrix[:, :n, n:]
-        absorbed = np.linalg.solve(self.matrix[:, :n, :n], cross)
-        matrix = self.matrix[:, n:, n:] - cross.mT @ absorbed
+        absorbed = self._covariance @ cross
+        matrix = np.ascontiguousarray(self.matrix[:, n:, n:] - cross.mT @ absorbed)
         gradient = self.gradient[:, n:, None] - absorbed.mT @ self.gradient[:, :n, None]
         groups = np.arange(matrix.shape[1]).reshape(-1, size)
         open_ = np.ones(len(groups), dtype=bool)
@@ -124,7 +130,7 @@ class Trial:
             open_[best] = False
             if rivals is not None:
                 open_ &= ~rivals[best]
-            matrix, gradient = _eliminate(matrix, gradient, groups[best])
+            _eliminate(matrix, gradient, groups[best])
         return chosen
 
     def weights_with(self, chosen: list[int]) -> Array:
@@ -133,11 +139,16 @@ class Trial:
         used = np.append(np.arange(self.n_weights), new)
         matrix = self.matrix[:, used][:, :, used]
         move = -np.linalg.solve(matrix, self.gradient[:, used, None])[..., 0] * self.scale[:, used]
+        weights = np.pad(self.weights, [(0, 0), (0, len(new))])
+        return self._moved(weights, np.r_[: self.n_weights, -len(new) : 0], move)
+
+    def _moved(self, weights: Array, columns: Any, move: Array) -> Array:
+        """Add each output's own `move`. Under softmax they overlap, and must keep a sum of zero."""
         if self.coupled:
             move = (move - move.mean(axis=0)) * self.freedom / len(move)
-        weights = self.weights.copy()
-        weights[:, : self.n_weights] += move[:, : self.n_weights]
-        return np.hstack([weights, move[:, self.n_weights :]])
+        weights = weights.copy()
+        weights[:, columns] += move
+        return weights
 
     def prune(self, groups: Array, dispersion: Array, needed: Array | float) -> tuple[Array, Array]:
         """Drop `groups` of the model's weights, the weakest first, until all have the evidence
@@ -148,7 +159,7 @@ class Trial:
             return remaining + np.inf, self.weights
         needed = np.where(self.firm[groups].any(axis=1), 0, needed) + 1e-300
         n, scale = self.n_in, self.scale[:, : self.n_in]
-        covariance = np.linalg.inv(self.matrix[:, :n, :n])
+        covariance = self._covariance.copy()
         weights = np.zeros_like(scale)
         weights[:, : self.n_weights] = self.weights
         weights = np.where(scale > 0, weights / scale, 0)[..., None]
@@ -162,23 +173,31 @@ class Trial:
                 remaining[alive] = evidence
                 break
             kept[alive[weakest]] = False
-            covariance, weights = _eliminate(covariance, weights, groups[alive[weakest]])
-        return remaining, (weights[..., 0] * scale)[:, : self.n_weights]
+            _eliminate(covariance, weights, groups[alive[weakest]])
+        move = (weights[..., 0] * scale)[:, : self.n_weights] - self.weights
+        return remaining, self._moved(self.weights, slice(None), move)
 
     def _evidence(self, matrix: Array, vector: Array, groups: Array, dispersion: Array) -> Array:
-        """Return half of each group's χ² statistic."""
-        blocks = matrix[:, groups[:, :, None], groups[:, None, :]]
-        blocks += 1e-14 * np.eye(groups.shape[1])
-        own = vector[:, groups]
-        gains = (own * np.linalg.solve(blocks, own)).sum(axis=(2, 3))
-        return np.fmax(gains / dispersion, 0).mean(axis=0) * self.freedom / 2
+        """Return half of each group's χ² statistic. A group is one term or two."""
+        first, last = groups[:, 0], groups[:, -1]
+        diagonal = np.maximum(matrix.diagonal(axis1=1, axis2=2), LEAST_PIVOT)
+        lead = vector[:, first, 0] / diagonal[:, first]
+        gains = lead * vector[:, first, 0]
+        if groups.shape[1] == 2:
+            cross = matrix[:, first, last]
+            pivot = np.maximum(diagonal[:, last] - cross**2 / diagonal[:, first], LEAST_PIVOT)
+            gains += (vector[:, last, 0] - cross * lead) ** 2 / pivot
+        return np.add.reduce(np.fmax(gains / dispersion, 0)) * (self.freedom / 2 / len(gains))
 
 
-def _eliminate(matrix: Array, vector: Array, group: Array) -> tuple[Array, Array]:
-    """Return the Schur complement of one group."""
-    rows = matrix[:, group]
-    shares = np.linalg.solve(rows[:, :, group] + 1e-14 * np.eye(len(group)), rows).mT
-    return matrix - shares @ rows, vector - shares @ vector[:, group]
+def _eliminate(matrix: Array, vector: Array, group: Array) -> None:
+    """Turn `matrix` and `vector` into the Schur complement of one group."""
+    for own, own_vector in zip(matrix, vector, strict=True):
+        for term in group:
+            row = own[term].copy()
+            share = -1 / max(row[term], LEAST_PIVOT)
+            own_vector[:, 0] += share * own_vector[term, 0] * row
+            blas.dger(share, row, row, a=own.T, overwrite_a=True)
 
 
 def _sums(

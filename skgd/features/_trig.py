@@ -15,6 +15,8 @@ _EXACT, _ROUGH = _FINE[::FINER].copy(), _FINE.astype(np.complex64)
 del _SINES, _FINE
 # Adding this rounds to an entry of the rough table, and leaves its index in the low bits.
 _ROUNDER = 1.5 * 2.0**52 / FINER
+# About the root of the length of a usual grid, which keeps both of its tables small.
+STRIDE = 64
 
 
 def sincos(steps: Array, rough: bool = False) -> Array:
@@ -40,4 +42,19 @@ def sincos(steps: Array, rough: bool = False) -> Array:
     np.add(square, 1, out=rotation.real)
     np.multiply(series, rest, out=rotation.imag)
     values *= rotation
+    return values
+
+
+def sincos_on_grid(index: Array, first: Array, pace: Array, rough: bool) -> Array:
+    """Return `sincos` of ``first + index·pace``, with a row per index and a column per pace.
+
+    An index is a multiple of `STRIDE` plus a rest, so each value is the product of two from tables.
+    """
+    coarse, fine = np.divmod(index, STRIDE)
+    marks = np.arange(coarse.min(), coarse.max() + 1)
+    angles = np.append(np.arange(STRIDE), STRIDE * marks)[:, None] * pace
+    angles[STRIDE:] += first
+    tables: Array = sincos(angles).astype(np.complex64 if rough else np.complex128, copy=False)
+    values = tables.take(coarse + (STRIDE - marks[0]), axis=0)
+    values *= (tables[:STRIDE] * -1j).take(fine, axis=0)
     return values

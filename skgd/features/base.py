@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skgd._copying import plain_copy
+from skgd._data.blocks import BLOCK_VALUES
 from skgd._data.matrices import dense
-from skgd._data.rows import BLOCK_VALUES
 from skgd._data.survey import LARGEST, Survey
 from skgd._data.table import read_table
 from skgd._types import Array, Matrix
@@ -105,12 +105,17 @@ class FeatureMap(BaseEstimator):
     # The rest is what the estimators call. For accuracy a map may compute centred terms; then
     # `_constants`, `_mixing` and `_rotate` say how they relate to the raw terms of `coef_`.
 
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the terms are X itself."""
+        return False
+
     def _bind(self, survey: Survey) -> None:
         """Fit the map to the columns, as far as that is possible without the targets."""
         self._choose_columns(survey)
         survey.check_columns()
-        X, _, w = survey.sample.sample(max(BLOCK_VALUES // 2 // len(survey.names), 64)).whole()
-        X = self._visible(X)
+        block = survey.sample.sample(max(BLOCK_VALUES // 2 // len(survey.names), 64)).whole()
+        X, w = self._visible(block.X), block.w
         params = self.start(X, np.ones(len(X)) if w is None else w.copy())
         self.params_ = np.array(params, dtype=np.float64).ravel()
         terms = self._terms(X.copy(), self.params_)

@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from skgd._data.matrices import dot, take_columns
 from skgd._data.survey import Survey
 from skgd._data.table import DAY
 from skgd._types import Array, Matrix
+from skgd.features._pairs import Pairs, phasors
 from skgd.features._text import Written, number, plus, quoted
-from skgd.features._trig import STEP
 from skgd.features.base import Expansion, Limits
 from skgd.features.waves import Waves
 
@@ -21,8 +20,6 @@ SEPARATION = 1.0
 MAX_CYCLES = 500
 # Drift does not repeat. Below this many cycles per span it is the series' level, which persists.
 SLOW_DRIFT = 4
-# Up to so many columns, a matrix product hands them to their waves faster than indexing does.
-FEW_COLUMNS = 16
 
 
 class Cycles(Waves):
@@ -113,41 +110,12 @@ class Cycles(Waves):
     def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
         if self.n_terms_ == 0:
             return Expansion(np.empty((X.shape[0], 0)))
-        frequencies, own = self._all_frequencies(params), _Columns(self, X)
-        if self.drift_.any() and np.abs(own.centred).max() > 0.5 + 1e-13:
-            waves = self._beyond(own.per_wave(self.span_), frequencies, rough)
-        else:
-            waves = self._turned(own.per_wave(self.span_ * frequencies / STEP), frequencies, rough)
-        terms, learned = waves.view(waves.real.dtype), np.flatnonzero(self.learned_)
-        if len(params) == 0:
-            return Expansion(terms)
-        # Each derivative by the frequency multiplies a wave by −i·(x − origin).
-        spans, columns = self.span_[learned], own.positions[learned]
-
-        def turns(coef: Array) -> Array:
-            factors = -1j * phasors(coef)[learned].conj() * spans
-            sizes = np.abs(factors) + 1e-300
-            turned = waves.take(learned, axis=1)
-            turned *= (factors / sizes).astype(waves.dtype)
-            levers = own.per_wave(sizes, learned, from_origin=True)
-            return np.multiply(levers, turned.real, out=levers)
-
-        def sums(residuals: Array, order: int) -> Array:
-            weighted = residuals[:, None] * own.levers.T**order
-            totals = dot(weighted.reshape(-1, len(waves)), terms).view(np.complex128)
-            totals = totals.reshape(len(residuals), -1, len(frequencies))[:, columns, learned]
-            return np.ascontiguousarray(totals * (-1j * spans) ** order).view(np.float64)
-
-        return Expansion(terms, turns, sums)
-
-    def _beyond(self, centred: Array, frequencies: Array, rough: bool) -> Array:
-        """Return the waves of rows that may lie outside the training range, where drift ends."""
-        half = np.where(self._held, self.span_ / 2, np.inf)
-        waves = self._turned(
-            np.clip(centred, -half, half) * (frequencies / STEP), frequencies, rough
+        pairs = Pairs(self, X, self._all_frequencies(params), rough)
+        return (
+            Expansion(pairs.terms, pairs.turns, pairs.sums)
+            if len(params)
+            else Expansion(pairs.terms)
         )
-        waves[np.abs(centred) > self._lasts] = 0
-        return waves
 
     def _links(self) -> tuple[Array, Array]:
         terms = np.flatnonzero(np.repeat(self.learned_, 2))
@@ -209,37 +177,6 @@ class Cycles(Waves):
 
     def _phasors(self, raw_coef: Array) -> tuple[Array, Array]:
         return phasors(raw_coef), ~self.drift_
-
-
-class _Columns:
-    """The columns that carry waves, each once, and in units of its span."""
-
-    def __init__(self, cycles: Cycles, X: Matrix) -> None:
-        columns, first, self.positions = np.unique(cycles.wave_columns_, True, True)
-        middle, origin, span = cycles.middle_[first], cycles.origin_[first], cycles.span_[first]
-        self.centred = (take_columns(X, columns).T - middle) / span
-        self.levers = self.centred + (middle - origin) / span
-
-    def per_wave(
-        self, factors: Array, waves: Any = slice(None), from_origin: bool = False
-    ) -> Array:
-        """Return each wave's column times its factor, laid out by rows."""
-        values, positions = self.levers if from_origin else self.centred, self.positions[waves]
-        if values.shape[1] > FEW_COLUMNS:
-            return values.take(positions, axis=1) * factors
-        picks = (np.arange(values.shape[1])[:, None] == positions) * factors
-        return (
-            values * picks
-            if len(picks) == 1 and len(factors) > 12
-            else np.dot(values, picks)
-            if len(picks) == 1
-            else values @ picks
-        )
-
-
-def phasors(coef: Array) -> Array:
-    """Return amplitude·exp(i·phase) for coefficients that alternate between sine and cosine."""
-    return coef[..., ::2] + 1j * coef[..., 1::2]
 
 
 def _in_days(period: Any) -> float:

@@ -30,6 +30,10 @@ class Linear(FeatureMap):
     def names(self, columns: list[str]) -> list[str]:
         return columns
 
+    @property
+    def _is_plain(self) -> bool:
+        return self.columns is None
+
     def _bind(self, survey: Survey) -> None:
         self._choose_columns(survey)
         self.params_ = np.empty(0)
@@ -39,7 +43,7 @@ class Linear(FeatureMap):
         return Expansion(self._select(X))
 
     def _width(self, sparse: bool, rough: bool = False) -> int:
-        return 0 if sparse or self.columns is None else self.n_terms_
+        return 0 if sparse or self._is_plain else self.n_terms_
 
     def _uses(self) -> tuple[Array, Array]:
         return np.arange(self.n_terms_), self.columns_

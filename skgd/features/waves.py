@@ -62,13 +62,12 @@ class Waves(FeatureMap):
         self.middle_ = np.array([axis.low for axis in axes]) + self.span_ / 2
         self.fastest_ = np.array([axis.top * axis.unit * axis.searchable for axis in axes])
 
-    def _turned(self, steps: Array, frequencies: Array, rough: bool) -> Array:
-        """Return ``sin + i·cos``, given the angles from the middle with a column per wave."""
-        # The angle at the middle is rounded once for all rows, so a large offset adds no noise.
-        at_middle = np.fmod(frequencies * (self.middle_ - self.origin_), 2 * np.pi)
-        if np.count_nonzero(at_middle):
-            steps += at_middle / STEP
-        return sincos(steps, rough) if steps.flags.c_contiguous else sincos(steps.T, rough).T
+    def _at_middle(self, frequencies: Array) -> Array:
+        """Return each wave's angle at the middle of its column, in units of `STEP`.
+
+        It is rounded once for all rows, so a large offset adds no noise.
+        """
+        return np.fmod(frequencies * (self.middle_ - self.origin_), 2 * np.pi) / STEP
 
     def _limits(self) -> Limits:
         learned = self.learned_
@@ -151,7 +150,8 @@ class SingleWave(Waves):
         x = take_columns(X, self.wave_columns_).T
         steps = x - self.middle_
         steps *= params / STEP
-        waves = self._turned(steps, params, rough)
+        steps += self._at_middle(params)
+        waves = sincos(steps.T, rough).T
         sine = self.function == "sin"
         terms = (waves.real if sine else waves.imag).copy(order="F")
         other, sign = (waves.imag, 1) if sine else (waves.real, -1)

@@ -90,7 +90,7 @@ class Gram(Curvature):
     def _scaled(self, free: Array) -> tuple[Array, Array]:
         scale = self.diagonal[free] ** -0.5
         matrix = self.matrix if len(scale) == len(free) else self.matrix[free][:, free]
-        return scale, matrix * scale * scale[:, None]
+        return scale, (matrix * scale * scale[:, None]).T  # LAPACK reads by columns
 
     def _factor(self, free: Array) -> Solve:
         scale, scaled = self._scaled(free)

@@ -1,5 +1,6 @@
 """Everything else that users call, small and large, beside its scikit-learn peer."""
 
+import compileall
 import io
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
 
+import skgd
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier, plot
 from skgd.features import Cycles, Linear, Quadratic
 from tests import data
@@ -228,6 +230,7 @@ def predictions():
                 partial(calls[0], rows),
                 {name: partial(calls[1], rows)},
             )
+    compileall.compile_dir(skgd.__path__[0], quiet=1)  # as installing does, and did for the peer
     ours, peer = (
         partial(subprocess.check_call, [sys.executable, "-c", f"import {name}"])
         for name in ("skgd", "sklearn.linear_model")
@@ -236,11 +239,29 @@ def predictions():
 
 
 def drawn(display, *arguments, **options):
+    return saved(partial(display.from_estimator, *arguments, **options))
+
+
+def saved(draw):
     def call():
-        display.from_estimator(*arguments, **options).figure_.savefig(io.BytesIO(), format="png")
+        draw().figure_.savefig(io.BytesIO(), format="png")
         plt.close("all")
 
     return call
+
+
+def on_equal_axes(display, *arguments, **options):
+    """Draw a peer on a figure like skgd's, which is laid out so that no label is cut off."""
+    ax = plt.subplots(figsize=(7, 4.4), layout="constrained")[1]
+    return display.from_estimator(*arguments, ax=ax, **options)
+
+
+def boundary_with_points(model, X, labels):
+    display = on_equal_axes(DecisionBoundaryDisplay, model, X, grid_resolution=200, alpha=0.4)
+    for label in model.classes_:
+        display.ax_.scatter(*X[labels == label].T, s=4, label=label)
+    display.ax_.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return display
 
 
 def pictures():
@@ -251,24 +272,45 @@ def pictures():
             GDNonlinearLogisticClassifier().fit(X, labels),
             GDLinearRegressor().fit(X, labels),
         )
-        peer = {
-            "DecisionBoundaryDisplay, no points": drawn(
-                DecisionBoundaryDisplay, model, X, grid_resolution=200
+        few = X[:20_000], labels[:20_000]  # as many as skgd draws
+        cases = [
+            (
+                "FitDisplay of classes",
+                plot.FitDisplay,
+                model,
+                DecisionBoundaryDisplay,
+                (X,),
+                {"grid_resolution": 200},
+            ),
+            (
+                "FitDisplay of a line",
+                plot.FitDisplay,
+                line,
+                PredictionErrorDisplay,
+                few,
+                {"subsample": None},
+            ),
+            (
+                "TermDisplay",
+                plot.TermDisplay,
+                model,
+                PartialDependenceDisplay,
+                (few[0], [0, 1]),
+                {},
+            ),
+        ]
+        for name, ours, fitted, peer, arguments, options in cases:
+            equal = partial(on_equal_axes, peer, fitted, *arguments, **options)
+            if peer is DecisionBoundaryDisplay:
+                equal = partial(boundary_with_points, fitted, *few)
+            bare = best_time(drawn(peer, fitted, *arguments, **options))[0]
+            peers = {peer.__name__: saved(equal)}
+            race(
+                f"{name}, {n_rows:,} rows",
+                drawn(ours, fitted, X, labels),
+                peers,
+                note=f"bare {show(bare)}",
             )
-        }
-        race(
-            f"FitDisplay of classes, {n_rows:,} rows",
-            drawn(plot.FitDisplay, model, X, labels),
-            peer,
-        )
-        peer = {"PredictionErrorDisplay": drawn(PredictionErrorDisplay, line, X, labels)}
-        race(
-            f"FitDisplay of a line, {n_rows:,} rows", drawn(plot.FitDisplay, line, X, labels), peer
-        )
-        peer = {
-            "PartialDependenceDisplay": drawn(PartialDependenceDisplay, model, X[:20_000], [0, 1])
-        }
-        race(f"TermDisplay, {n_rows:,} rows", drawn(plot.TermDisplay, model, X, labels), peer)
         seconds = best_time(drawn(plot.LossSurfaceDisplay, model, X, labels))[0]
         print(f"| LossSurfaceDisplay, {n_rows:,} rows | {show(seconds)} | | | | |")
     long = GDLinearRegressor(solver="gd", tol=None, max_iter=100_000).fit(*data.regression())

@@ -1,0 +1,77 @@
+"""How rows are cut into blocks. It depends on shapes alone, and so does the order of a sum."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skgd._data.matrices import is_dense
+from skgd._types import Array, Matrix
+
+# Large enough that Python's share of a block is small, and small enough to stay in cache.
+BLOCK_VALUES = 2**20
+# Even this part of a block is worth sharing between two threads.
+SHARED = 3
+# Wide blocks get up to this many times more, because they need rows to pay their way.
+WIDE_GROWTH, WIDE_ROWS = 2, 8192
+# Up to so many rows, and blocks' worth of terms, are cut in two, so that the terms can be kept.
+KEPT_ROWS, KEPT_GROWTH = 25_000, 12
+# The blocks of all threads hold at most so many values or, if that is more, this part of X.
+THREAD_VALUES, THREAD_SHARE = 2**22, 8
+# Work per row makes about this many values, whatever the width.
+ROW_OVERHEAD = 4
+# Blocks go to threads in up to this many runs.
+RUNS = 8
+
+# glibc hands freed memory back to the system, and then faults it in again for the next block,
+# until it has seen one large array freed. That costs more than the arithmetic, so free one now.
+np.empty(30 * 2**20, dtype=np.uint8)
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """Consecutive rows in float64. `w` is positive, or None if all rows count once."""
+
+    X: Matrix
+    y: Array
+    w: Array | None
+    #: What the last pass left for the next. Only the blocks of small data live to see that.
+    note: Any = None
+
+
+class Cut(NamedTuple):
+    n_blocks: int
+    #: How many may be worked on at once.
+    n_threads: int
+
+    @classmethod
+    def of(cls, X: Matrix, n_rows: int, width: int, gathered: bool) -> "Cut":
+        """Cut `n_rows` of X, for work that makes about `width` values of each."""
+        n_columns, made, room = X.shape[1], width + ROW_OVERHEAD, BLOCK_VALUES
+        if not is_dense(
+            X
+        ):  # each block returns a value per column, which its entries must outweigh
+            read, room = X.nnz // max(X.shape[0], 1), max(room, 8 * n_columns)
+        elif gathered or X.dtype != np.float64:
+            read, made = 0, made + n_columns
+        else:  # a view of X takes no memory, only some cache
+            read = n_columns // 2
+        total = made + read
+        if n_rows * total * SHARED <= room or n_rows == 1:
+            return cls(1, 1)
+        if width > 4 * n_columns and n_rows <= min(KEPT_ROWS, KEPT_GROWTH * room // total):
+            return cls(2, 2)
+        size = max(room // total, min(WIDE_ROWS, WIDE_GROWTH * BLOCK_VALUES // total), 1)
+        held = max(THREAD_VALUES, X.size * X.dtype.itemsize // 8 // THREAD_SHARE)
+        n_blocks = -(-n_rows // (2 * size)) * 2  # even, to share out
+        return cls(min(n_blocks, n_rows), max(held // (size * made), 2))
+
+    def runs(self, n_rows: int) -> list[list[tuple[int, int]]]:
+        """Return the start and stop of each block, by runs."""
+        spans = list(_pieces(n_rows, self.n_blocks))
+        return [spans[a:b] for a, b in _pieces(self.n_blocks, min(RUNS, self.n_blocks))]
+
+
+def _pieces(length: int, count: int) -> "pairwise[tuple[int, int]]":
+    return pairwise(i * length // count for i in range(count + 1))
