@@ -62,9 +62,11 @@ def extend_history(fitted: Any, design: Design, history: History, flat: bool) ->
     steps, rows = fitted.path_steps_, user_path(fitted)
     cap = min(PATH_BYTES, max(STREAM_ROWS, len(rows)) * (rows[0].nbytes + 8))
     stride = steps[1] if len(steps) > 2 else 2 ** int(steps[-1] - 1).bit_length()
-    path = Path(cap, int(stride), steps.tolist(), list(rows))
-    path.add(fitted.n_iter_ + 1, design.to_user(history.path.rows[-1]))
-    attributes = _paths(design, np.array(path.rows), path.steps, flat)
+    last = design.to_user(history.path.rows[-1])
+    path = Path(cap, int(stride), steps.tolist(), [last] * len(steps))  # it only picks the steps
+    path.add(fitted.n_iter_ + 1, last)
+    kept = np.array(path.steps)
+    attributes = _paths(design, np.vstack([rows[steps.searchsorted(kept[:-1])], last]), kept, flat)
     attributes["n_iter_"] = fitted.n_iter_ + 1
     for name, curve in (("loss_curve_", history.losses), ("accuracy_curve_", history.accuracies)):
         if hasattr(fitted, name):
@@ -80,7 +82,7 @@ def user_path(fitted: Any) -> Array:
     return np.hstack([weights.reshape(n_rows, -1), fitted.map_params_path_])
 
 
-def _paths(design: Design, user: Array, steps: list[int], flat: bool) -> dict[str, Any]:
+def _paths(design: Design, user: Array, steps: Sequence[int] | Array, flat: bool) -> dict[str, Any]:
     names = "coef_path_", "intercept_path_", "map_params_path_"
     return dict(zip(names, _separate(design, user, flat), strict=True), path_steps_=np.array(steps))
 

@@ -85,7 +85,9 @@ def legend(ax: Any, lines: list[Any], gap: float = 0.02) -> None:
 
 def caption(ax: Any, notes: list[str]) -> None:
     text = textwrap.fill("; ".join(notes), 70)
-    ax.set_title(text, loc="left", fontsize="small", color="#444444", parse_math=False)
+    # Finding a free place for a title is slow. It gets a fixed one, and a factor like 1e9 moves.
+    ax.yaxis.get_offset_text().set(x=-0.02, horizontalalignment="right")
+    ax.set_title(text, y=1, loc="left", fontsize="small", color="#444444", parse_math=False)
 
 
 def outline(x: Array, y: Array, logarithmic: bool = False) -> tuple[Array, Array]:
