@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular, svd
@@ -14,6 +15,8 @@ from skgd._types import Array
 RANK_TOLERANCE = 2e-14
 # Conjugate gradients stop when the residual has shrunk by this much, or after so many products.
 FORCING, MAX_PRODUCTS = 0.03, 500
+# Beyond so many parameters, one factorisation serves up to so many BFGS updates.
+SMALL, MAX_UPDATES = 40, 20
 
 Solve = Callable[[Array], Array]
 
@@ -55,6 +58,8 @@ class Curvature(ABC):
 class Gram(Curvature):
     """P as a matrix, solved by Cholesky."""
 
+    _n_updates = 0
+
     def __init__(self, matrix: Array, exact: bool = True) -> None:
         self.matrix = matrix
         self.diagonal = matrix.diagonal()
@@ -85,7 +90,14 @@ class Gram(Curvature):
         if not seen > 1e-3 * foreseen > 0:
             return Gram(self.matrix, exact=False)
         update = np.array([change, expected]).T.dot([change / seen, expected / -foreseen])
-        return Gram(self.matrix + update, exact=False)
+        corrected = Gram(self.matrix + update, exact=False)
+        if self._solver and len(move) > SMALL and self._n_updates < MAX_UPDATES:
+            key, solve = self._solver
+            free = np.frombuffer(key, dtype=bool)
+            if not move[~free].any():
+                corrected._solver = key, partial(_updated_solve, solve, move[free], change[free])
+                corrected._n_updates = self._n_updates + 1
+        return corrected
 
     def _scaled(self, free: Array) -> tuple[Array, Array]:
         scale = self.diagonal[free] ** -0.5
@@ -104,6 +116,14 @@ class Gram(Curvature):
 
 def _cholesky_solve(factor: Array, scale: Array) -> Solve:
     return lambda vector: scale * lapack.dpotrs(factor, scale * vector)[0]
+
+
+def _updated_solve(solve: Solve, move: Array, change: Array, vector: Array) -> Array:
+    """Solve with a BFGS update, given a way to `solve` without it."""
+    seen = move @ change
+    share = move @ vector / seen
+    solution = solve(vector - share * change)
+    return solution + (share - change @ solution / seen) * move
 
 
 class Root(Curvature):
