@@ -79,8 +79,10 @@ class DenseObjective(Objective):
 
     @cached_property
     def _fits_float32(self) -> bool:
-        sizes = np.append(self.scales[self.scales > 0], self.weight / self.n_rows)
-        return bool(self.linear.all() and (np.abs(np.log10(sizes)) < 10).all())
+        sizes = np.concatenate(
+            [self.scales, self.limits.reach, self.unit, [self.weight / self.n_rows]]
+        )
+        return bool((np.abs(np.log10(sizes[(sizes > 0) & (sizes < np.inf)])) < 5).all())
 
     @cached_property
     def _sample(self) -> tuple[Rows, float]:

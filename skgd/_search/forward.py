@@ -39,8 +39,10 @@ def search(task: Task, feature_map: FeatureMap) -> tuple[FeatureMap, Model | Non
         return feature_map, None
     # At frequency zero a wave is constant, and takes no part in the fit.
     parts = [part._with_params(np.nan_to_num(part.params_)) for part in parts]
-    task = _lightly_penalised(task, feature_map.n_terms_)
-    large = not any(map(is_open, parts)) and task.rows.n_rows > 4 * SAMPLE_ROWS
+    # Chosen terms and drift stay as the search leaves them, so they must not depend on a sample.
+    may_sample = not any(map(is_open, parts))
+    task = _for_search(task, feature_map.n_terms_, may_sample)
+    large = may_sample and task.rows.n_rows > 4 * SAMPLE_ROWS
     model = (_from_sample(task, parts) if large else None) or _complete(Model.first(task, parts))
     parts = list(map(_slow_where_unplaced, model.feature_map.parts))
     return Joined(parts) if isinstance(feature_map, Joined) else parts[0], model
@@ -78,13 +80,13 @@ def _complete(model: Model) -> Model:
     return model
 
 
-def _lightly_penalised(task: Task, n_terms: int) -> Task:
+def _for_search(task: Task, n_terms: int, may_sample: bool) -> Task:
     """A strong penalty leaves signal in the residuals; none leaves some fits without an optimum."""
     moments = task.survey.moments
     few_rows = row_count(moments.weight, moments.square_weight) < 2 * n_terms
     wide = task.rows.sparse and n_terms > SPARSE_MATRIX_LIMIT
     l2 = "auto" if task.totals is not None or few_rows or wide else 0.0
-    settings = replace(task.settings, l2=l2, l1=0.0, standardize=True, may_sample=False)
+    settings = replace(task.settings, l2=l2, l1=0.0, standardize=True, may_sample=may_sample)
     return replace(task, settings=settings, needs_rows=False, rough=True)
 
 

@@ -47,17 +47,25 @@ class Spectrum:
     mass: Array
 
     @classmethod
-    def of(cls, column: int, axis: Axis, sums: Array, mass: Array, phased: bool) -> Spectrum:
+    def of(
+        cls, column: int, axis: Axis, sums: Array, unit: Array, mass: Array, phased: bool
+    ) -> Spectrum:
         length = fft.next_fast_len(OVERSAMPLING * axis.n_bins, real=True)
         step = axis.n_bins / length
-        size = np.abs(sums).max(axis=1, keepdims=True) + 1e-300
-        values = fft.rfft((sums / size).astype(np.float32), length)[:, : int(axis.top / step) + 2]
-        power = values.real**2 + values.imag**2
-        level, n_level = noise_level(power[:, OVERSAMPLING::OVERSAMPLING], SIGNALS)
-        level = np.maximum(level, 1e-20)[:, None]
-        phases = np.angle((values**2).sum(axis=0)) / 2 if phased else None
-        power = (power / level.astype(np.float32)).mean(axis=0)
-        return cls(column, axis, step, phases, (level * size**2)[:, 0], n_level, power, mass)
+        power, squares, levels = np.float32(0), np.complex64(0), []
+        for own in sums:  # one output at a time, to spare memory
+            size = float(np.abs(own).max()) or 1.0
+            values = fft.rfft(own / size, length)[: int(axis.top / step) + 2]
+            own_power = values.real**2 + values.imag**2
+            level, n_level = noise_level(own_power[OVERSAMPLING::OVERSAMPLING], SIGNALS)
+            level = max(float(level), 1e-20)
+            power = power + own_power / (level * len(sums))
+            squares = squares + values**2 if phased else squares
+            levels.append(level * size**2)
+        phases = np.angle(squares) / 2 if phased else None
+        return cls(
+            column, axis, step, phases, np.array(levels) * unit**2, n_level, np.asarray(power), mass
+        )
 
     def peaks(self, least: float, most: int) -> tuple[Array, Array]:
         """Return the frequencies and powers of the `most` highest peaks above `least`."""
@@ -112,11 +120,12 @@ def spectra(model: Model, columns: list[int], phased: bool = False) -> Iterator[
             room = MAX_BINS
         groups[-1].append((column, axis))
         room -= axis.n_bins * design.shape[0]
+    unit = objective.unit * objective.weight / objective.n_rows  # it fits residuals in a float32
     for group in groups:
         mass, *sums = objective.rows.reduce(
-            partial(_bin, design, objective.loss, model.point.theta, group)
+            partial(_bin, design, objective.loss, model.point.theta, unit, group)
         )
-        items = [(*key, own, mass, phased) for key, own in zip(group, sums, strict=True)]
+        items = [(*key, own, unit, mass, phased) for key, own in zip(group, sums, strict=True)]
         yield from spread(lambda item: Spectrum.of(*item), items, len(items))
 
 
@@ -126,14 +135,20 @@ def _derivatives(design: Design, loss: Loss, theta: Array, block: Block) -> Arra
 
 
 def _bin(
-    design: Design, loss: Loss, theta: Array, axes: list[tuple[int, Axis]], part: MemoryRows
+    design: Design,
+    loss: Loss,
+    theta: Array,
+    unit: Array,
+    axes: list[tuple[int, Axis]],
+    part: MemoryRows,
 ) -> tuple[Array, ...]:
     """Return the total curvature, and then the binned residuals along each axis."""
     mass = np.zeros(design.shape[0])
-    sums = [np.zeros((len(mass), axis.n_bins + 1)) for _, axis in axes]
+    sums = [np.zeros((len(mass), axis.n_bins + 1), np.float32) for _, axis in axes]
     for chunk in part.chunks(CHUNK_VALUES // len(mass)):
         both = chunk.map(partial(_derivatives, design, loss, theta), design.width(part.sparse))
         residuals, curvatures = np.split(both.T, 2)
+        residuals = residuals / unit[:, None]
         mass += curvatures.sum(axis=1)
         for (column, axis), own in zip(axes, sums, strict=True):
             bins = axis.bins(chunk.column(column))
