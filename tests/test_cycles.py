@@ -156,6 +156,22 @@ def test_real_cycles(name, expected):
         assert np.isclose(found, period, rtol=0.01).any()
 
 
+@data.needs_shared
+def test_waves_do_not_trace_the_few_rows_near_a_sharp_boundary():
+    X, y = data.table("occupancy")
+    assert len(GDNonlinearLogisticClassifier("auto").fit(X, y).cycles_) < 10
+
+
+@data.needs_shared
+@pytest.mark.parametrize("percent", [60, 65, 70])
+def test_slow_drift_does_not_hand_its_rise_to_the_trend(percent):
+    X, y = data.table("jfk_temperature")
+    cut, end = len(y) * percent // 100, len(y) * (percent + 20) // 100
+    model, line = (GDLinearRegressor(name).fit(X[:cut], y[:cut]) for name in ("auto", "linear"))
+    errors = [np.mean((m.predict(X[cut:end]) - y[cut:end]) ** 2) for m in (model, line)]
+    assert errors[0] < errors[1] / 2
+
+
 def test_row_order_does_not_choose_between_waves_of_nearly_equal_strength():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, 50_000)

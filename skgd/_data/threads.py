@@ -124,10 +124,10 @@ def spread(function: Callable[[Any], T], items: Sequence[Any], most: int) -> lis
     helpers = [pool.submit(work) for _ in range(min(n_threads, len(items), most) - 1)]
     try:
         work()
-    finally:
-        for helper in helpers:
-            if not helper.cancel():  # one that has not begun is busy with another fit
-                helper.result()
+    finally:  # wait for them all; one that has not begun is busy with another fit
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
     return [results[position] for position in range(len(items))]
 
 
