@@ -34,9 +34,17 @@ def test_many_waves_depend_on_neither_row_order_nor_units(kind):
     model = kind("auto").fit(X, y)
     assert model.coef_.size > 60
     expected, order = scores(model, X), np.random.default_rng(0).permutation(len(y))
-    assert_allclose(scores(model.fit(X[order], y[order]), X), expected, atol=2e-3)
-    for Z in (X * [1e55, 1e-55], X * [1 / 24, 3] + [20_000, 7]):
-        assert_allclose(scores(model.fit(Z, y), Z), expected, atol=2e-3)
+    assert_allclose(scores(model.fit(X[order], y[order]), X), expected, atol=2e-4)
+    for Z in (X * [1e55, 1e-55], X * [1 / 24, 3] + [20_000, 7], X + np.array([19_000, -9])):
+        assert_allclose(scores(model.fit(Z, y), Z), expected, atol=2e-4)
+
+
+def test_drift_does_not_depend_on_row_order_in_data_too_large_to_survey_whole():
+    x = np.sort(RNG.uniform(0, 1, 80_000))
+    X, y, order = x[:, None], data.noise(0.999, len(x), 0), RNG.permutation(len(x))
+    model = GDLinearRegressor("auto")
+    expected = model.fit(X, y).predict(X)
+    assert_allclose(model.fit(X[order], y[order]).predict(X), expected, atol=2e-4)
 
 
 @pytest.mark.parametrize(("unit", "weight"), [(1e60, 1e-80), (1e-60, 1e-30)])
@@ -45,7 +53,7 @@ def test_many_waves_in_units_that_a_float32_cannot_hold(unit, weight):
     model = GDLinearRegressor("auto")
     expected = model.fit(X, y).predict(X)
     found = model.fit(X, y * unit, np.full(len(y), weight)).predict(X)
-    assert_allclose(found / unit, expected, atol=2e-3)
+    assert_allclose(found / unit, expected, atol=2e-4)
 
 
 @pytest.mark.parametrize("x", [HOURS[:3000], RNG.uniform(0, 3000, 3000)], ids=["even", "uneven"])

@@ -51,6 +51,10 @@ class Rows(ABC):
     def sample(self, size: int) -> MemoryRows:
         """Return at most about `size` rows from all over the data, the same ones each time."""
 
+    def column_sample(self, position: int, size: int) -> Array:
+        """Return at most about `size` values of one column."""
+        return self.sample(size).column(position)
+
     def require_some(self) -> Self:
         """Refuse to have no rows. Rows that are not yet counted do so on their first pass."""
         return self
@@ -118,10 +122,7 @@ class MemoryRows(Rows):
         return self._last_sample
 
     def _draw(self, size: int) -> MemoryRows:
-        # One row from each of `size` stretches; a fixed stride could beat against a cycle.
-        edges = np.floor(np.arange(size + 1.0) * self.n_rows / size)
-        jitter = np.random.default_rng(0).random(size) * (edges[1:] - edges[:-1])
-        sample = self.take(edges[:-1].astype(np.intp) + jitter.astype(np.intp))
+        sample = self.take(_spread_out(size, self.n_rows))
         # A sample is read more than once, so gather it now if it is small.
         if size * self.X.shape[1] > 2 * BLOCK_VALUES:
             return sample
@@ -140,6 +141,11 @@ class MemoryRows(Rows):
     def column(self, position: int) -> Array:
         values = self.X[:, [position]].toarray()[:, 0] if self.sparse else self.X[:, position]
         return np.asarray(values if self.index is None else values[self.index], dtype=np.float64)
+
+    def column_sample(self, position: int, size: int) -> Array:
+        """These are drawn from the sorted column, so the order of the rows does not matter."""
+        values = np.sort(self.column(position))
+        return values if size >= self.n_rows else values[_spread_out(size, self.n_rows)]
 
     def chunks(self, size: int) -> Iterator[MemoryRows]:
         """Yield the rows in order, `size` at a time."""
@@ -193,3 +199,10 @@ class MemoryRows(Rows):
             if self.sparse and len(self._sparse_blocks) < 4 * RUNS:  # slicing these copies them
                 self._sparse_blocks[span] = X
         return Block(X, self.y[rows], None if self.w is None else self.w[rows])
+
+
+def _spread_out(size: int, n_rows: int) -> Array:
+    """Return a position in each of `size` stretches; a fixed stride could beat against a cycle."""
+    edges = np.floor(np.arange(size + 1.0) * n_rows / size)
+    jitter = np.random.default_rng(0).random(size) * (edges[1:] - edges[:-1])
+    return edges[:-1].astype(np.intp) + jitter.astype(np.intp)

@@ -47,7 +47,8 @@ class Survey:
     def axis(self, column: int) -> Axis:
         if column not in self._axes:
             low, high = (float(end[column]) for end in self.range)
-            self._axes[column] = Axis.of(self.sample.column(column), low, high, self.rows.n_rows)
+            sample = self.rows.column_sample(column, SAMPLE_ROWS)
+            self._axes[column] = Axis.of(sample, low, high, self.rows.n_rows)
         return self._axes[column]
 
     def check_columns(self) -> None:

@@ -14,7 +14,7 @@ from skgd._objective.curved import DenseObjective, WideObjective
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Triangle
 from skgd._objective.least_squares import LeastSquares, summarise
-from skgd._objective.measure import measure
+from skgd._objective.measure import measure, wave_terms
 from skgd._objective.objective import Objective, Past, Settings
 from skgd._types import Array
 from skgd.features import FeatureMap
@@ -119,6 +119,9 @@ class Task:
     def _design(self, feature_map: FeatureMap, moments: Moments, rough: bool) -> Design:
         shift = moments.far_mean * self.settings.fit_intercept
         n_terms = feature_map.n_terms_
+        if rough and not self.rows.sparse:  # in float32 even a near origin leaves its mark
+            others = np.flatnonzero(~wave_terms(feature_map._leaves()))
+            shift[others] = moments.mean[others] * self.settings.fit_intercept
         origin = shift[n_terms:] if self.totals is None else np.zeros(self.n_outputs)
         return Design(feature_map, shift[:n_terms], origin, rough)
 

@@ -8,6 +8,7 @@ from skgd._data.blocks import Block
 from skgd._data.moments import Moments
 from skgd._data.rows import Rows
 from skgd._data.survey import LARGEST, SMALLEST, Survey
+from skgd._types import Array
 from skgd.features import FeatureMap
 from skgd.features.waves import Waves
 
@@ -40,13 +41,18 @@ def measure(survey: Survey, feature_map: FeatureMap, targets: bool, cross: bool)
     return moments
 
 
+def wave_terms(parts: list[FeatureMap]) -> Array:
+    """Mark the terms that are waves."""
+    return np.repeat([isinstance(part, Waves) for part in parts], [part.n_terms_ for part in parts])
+
+
 def _with_sampled_waves(survey: Survey, parts: list[FeatureMap], targets: bool) -> Moments | None:
     others = [part for part in parts if not (isinstance(part, Waves) and part.n_terms_)]
     if len(others) in (0, len(parts)) or survey.rows.n_rows < 8 * WAVE_ROWS:
         return None
-    sampled = _moments(survey.sample.sample(WAVE_ROWS), parts, targets)
-    is_other = np.repeat([part in others for part in parts], [part.n_terms_ for part in parts])
-    is_other = np.append(is_other, np.ones(len(sampled.mean) - len(is_other), dtype=bool))
+    sampled = _moments(survey.rows.sample(WAVE_ROWS), parts, targets)
+    is_other = np.ones(len(sampled.mean), dtype=bool)
+    is_other[np.flatnonzero(wave_terms(parts))] = False
     if not (sampled.deviations[~is_other] > VARIES).all():
         return None
     return _moments(survey.rows, others, targets).merged(sampled, is_other)

@@ -20,6 +20,8 @@ from skgd.features.waves import SingleWave
 SLOW_START = 1.0
 # In large data, sines and cosines are first looked for in a sample of this size.
 SAMPLE_ROWS = 8000
+# From so many rows on, the search saves time by rough waves and float32.
+ROUGH_ROWS = 3000
 # A round of waves is the last on its columns if it removes less than this share of the loss, and
 # less than the share of so many rows, and adds less than this share to the terms.
 SLIGHT_GAIN, SLIGHT_ROWS, SLIGHT_GROWTH = 0.03, 600, 0.15
@@ -87,7 +89,7 @@ def _for_search(task: Task, n_terms: int, may_sample: bool) -> Task:
     wide = task.rows.sparse and n_terms > SPARSE_MATRIX_LIMIT
     l2 = "auto" if task.totals is not None or few_rows or wide else 0.0
     settings = replace(task.settings, l2=l2, l1=0.0, standardize=True, may_sample=may_sample)
-    return replace(task, settings=settings, needs_rows=False, rough=True)
+    return replace(task, settings=settings, needs_rows=False, rough=task.rows.n_rows >= ROUGH_ROWS)
 
 
 def _repeat(finder: Callable[[Model], Model], model: Model) -> Model:

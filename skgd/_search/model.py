@@ -123,14 +123,18 @@ class Model:
         order = np.concatenate([np.arange(start), sources, np.arange(stop, width)])
         parts[position] = part
         objective = self.task.objective(Joined(parts))
+        design, n_new = objective.design, guess.shape[1] - width
+        shift = np.pad(self.objective.design.shift, (1, n_new))[order[1:]]
 
         def evaluate(weights: Array) -> Point:
-            theta = np.append(weights[:, order], objective.design.feature_map.params_)
+            weights = weights[:, order]
+            weights[:, 0] += weights[:, 1:] @ (design.shift - shift)
+            theta = np.append(weights, design.feature_map.params_)
             return objective.evaluate(np.where(objective.frozen, 0, theta))
 
         point = evaluate(guess)
         if not point.value < OVERSHOT * self.point.value:
-            plain = evaluate(np.pad(self.weights, [(0, 0), (0, guess.shape[1] - width)]))
+            plain = evaluate(np.pad(self.weights, [(0, 0), (0, n_new)]))
             point = point if point.value < plain.value else plain
         elif not (objective.loss.classifies or objective.quadratic or len(part.params_)):
             return Model(self.task, objective, point)  # in least squares that guess is the optimum

@@ -87,7 +87,8 @@ class Quadratic(FeatureMap):
         moments, own = survey.moments, self.columns_
         self.params_ = np.empty(0)
         self.centre_ = moments.mean[own] * survey.centred
-        self.shift_ = moments.far_mean[own] * survey.centred
+        # Products of all columns must keep their zeros; a few chosen ones need not.
+        self.shift_ = self.centre_ if self.select else moments.far_mean[own] * survey.centred
         self.low_, self.high_ = survey.range.low[own], survey.range.high[own]
         self.deviation_ = np.sqrt(moments.variance[own])
         self.pairs_ = np.tile(np.arange(0 if self.select else n), (2, 1))
