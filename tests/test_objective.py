@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
-from skgd._objective.curved import DenseObjective, WideObjective
+from skgd._objective.dense import DenseObjective
 from skgd._objective.jacobian import Jacobian
+from skgd._objective.wide import WideObjective
 from skgd.features import Cosine, Cycles, Linear, Quadratic, Sine
 from skgd.features._trig import STEP, sincos
 from tests import data

@@ -114,14 +114,12 @@ def dot(rows: Array, matrix: Matrix, transposed: bool = False) -> Array:
 
 
 def gram(matrix: Matrix, units: Array | None = None) -> Array:
+    """Return ``matrixᵀ·matrix`` in float64, for columns that are given in `units`."""
     if not is_dense(matrix):
         return (matrix.T @ matrix).toarray()
     product = matrix.T.dot(matrix) if matrix.flags.forc else matrix.T @ matrix
-    return (
-        product.astype(np.float64, copy=False)
-        if units is None
-        else product * units * units[:, None]
-    )
+    product = product.astype(np.float64, copy=False)
+    return product if units is None else product * units * units[:, None]
 
 
 def square_sums(matrix: Matrix, w: Array | None) -> Array:

@@ -9,7 +9,7 @@ from skgd._objective.assemble import Memory, Task
 from skgd._objective.design import Design
 from skgd._objective.objective import Objective
 from skgd._search.forward import is_open, search
-from skgd._search.model import head_start
+from skgd._search.rough import head_start
 from skgd._types import Array
 from skgd.features import Cycles, FeatureMap, Joined
 from skgd.solvers._problem import Point

@@ -10,12 +10,13 @@ from skgd._data.moments import Moments, row_count
 from skgd._data.rows import Rows
 from skgd._data.survey import Survey
 from skgd._losses import Logistic, Loss, Softmax, SquaredError
-from skgd._objective.curved import DenseObjective, WideObjective
+from skgd._objective.dense import DenseObjective
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Triangle
 from skgd._objective.least_squares import LeastSquares, summarise
 from skgd._objective.measure import measure, wave_terms
 from skgd._objective.objective import Objective, Past, Settings
+from skgd._objective.wide import WideObjective
 from skgd._types import Array
 from skgd.features import FeatureMap
 

@@ -8,16 +8,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from skgd._data.blocks import Block
 from skgd._data.matrices import shifted
 from skgd._objective.terms import Terms
 from skgd._types import Array, Matrix
 from skgd.features import FeatureMap, Joined
-
-# Up to this size a dense product is quicker than a sparse one.
-SMALL = 200
 
 
 @dataclass(eq=False)
@@ -75,15 +71,11 @@ class Design:
     @cached_property
     def _layout(self) -> list[tuple[FeatureMap, slice, slice, Array | None]]:
         """Each part, the positions of its weights and its parameters, and its shift if any."""
-        return [
-            (
-                part,
-                slice(terms.start + 1, terms.stop + 1),
-                own,
-                shift if np.count_nonzero(shift := self.shift[terms]) else None,
-            )
-            for part, terms, own in Joined(self.feature_map._leaves())._layout()
-        ]
+        layout = []
+        for part, terms, own in Joined(self.feature_map._leaves())._layout():
+            span, shift = slice(terms.start + 1, terms.stop + 1), self.shift[terms]
+            layout.append((part, span, own, shift if np.count_nonzero(shift) else None))
+        return layout
 
     def scores(self, X: Matrix, theta: Array) -> Array:
         """Return the scores, less their origin, with one row per output."""
@@ -140,27 +132,10 @@ class Design:
 
 
 class Scored(NamedTuple):
+    """A block's terms and scores under one design, at the θ whose bytes are `key`."""
+
     design: Design
     key: bytes
     weights: Array
     terms: Terms
     scores: Array
-
-
-class UserUnits:
-    """The linear part of `Design.from_user`, for rules that step in the user's units."""
-
-    def __init__(self, design: Design, fit_intercept: bool) -> None:
-        self.to_user = design.to_user
-        n_outputs, width = design.shape
-        computed, raw, factor = design.feature_map._mixing()
-        mixing = sparse.coo_array((factor, (raw, computed)), shape=(width - 1, width - 1))
-        coef = sparse.eye_array(width - 1) - mixing
-        lead = sparse.coo_array([[float(fit_intercept)]])
-        one = sparse.block_array([[lead, -design._constants[None] @ coef], [None, coef]])
-        params = sparse.eye_array(design.size - design.n_weights)
-        matrix = sparse.block_diag([*[one] * n_outputs, params], format="csr")
-        matrix = matrix.toarray() if design.size <= SMALL else matrix
-        self.push, self.pull = matrix.dot, matrix.T.dot
-        if design.size <= SMALL and np.array_equal(matrix, np.eye(design.size)):
-            self.push = self.pull = np.asarray

@@ -12,7 +12,7 @@ from skgd._data.blocks import Block
 from skgd._data.matrices import square_sums, stack
 from skgd._data.moments import Moments
 from skgd._data.rows import Rows
-from skgd._objective.curved import DAMPING
+from skgd._objective.dense import DAMPING
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Triangle
 from skgd._objective.objective import Objective

@@ -12,7 +12,8 @@ from skgd._data.blocks import Block
 from skgd._data.moments import Moments
 from skgd._data.rows import MemoryRows, Rows
 from skgd._losses import Loss
-from skgd._objective.design import Design, UserUnits
+from skgd._objective.design import Design
+from skgd._objective.units import UserUnits
 from skgd._penalty import Penalty
 from skgd._types import Array
 from skgd.solvers._curvature import Curvature

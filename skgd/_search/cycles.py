@@ -4,7 +4,13 @@ from copy import copy
 
 import numpy as np
 
-from skgd._search.candidates import FALSE_ALARM, RIVALS, SLOW, SLOW_COLUMNS, STIFFNESS, Candidates
+from skgd._search.candidates import (
+    FALSE_ALARM,
+    RIVALS,
+    STIFFNESS,
+    Candidates,
+    Shortlist,
+)
 from skgd._search.drift import mark_drift
 from skgd._search.model import Model
 from skgd._search.spectrum import Spectrum, spectra
@@ -15,8 +21,6 @@ from skgd.features.cycles import SEPARATION
 
 # More waves go on lowering the error on real series, but time grows with their square.
 MAX_WAVES = 80
-# A column carries at most one automatic wave for this many distinct values.
-VALUES_PER_WAVE = 8
 # A round adds up to this many times the waves that there are.
 GROWTH = 2
 # Beyond a few waves, a classifier needs so many rows near its boundary for each parameter.
@@ -28,25 +32,19 @@ def grow_cycles(model: Model, position: int, columns: list[int] | None = None) -
     part, survey = _part(model, position), model.task.survey
     forced, n_found = part.n_cycles != "auto", len(part.frequencies_) - part.n_given_
     room = (int(part.n_cycles) if forced else MAX_WAVES) - n_found
-    if room == 0 or (model.exact and not forced):
+    eligible, searched = _searchable(model, part), model.searched.get(position, [])
+    if room == 0 or (not forced and (model.exact or set(eligible) <= set(searched))):
         return model
-    eligible = _searchable(model, part)
     most = 1 if forced else min(room, max(GROWTH * n_found, 4))
-    shortlist = _Shortlist(most + most // 4 + RIVALS, forced)
+    shortlist = Shortlist(most + most // 4 + RIVALS, forced)
     own = []  # the spectra of the columns that have waves
-    done = model.known.get(f"searched for part {position}", [])
-    if set(eligible) <= set(done) and not forced:
-        return model
     for spectrum in spectra(model, columns or eligible):
-        if spectrum.column in part.wave_columns_[part._found]:
-            own.append(spectrum)
-        taken = part.frequencies_[part.wave_columns_ == spectrum.column] / spectrum.axis.unit
         if not forced and n_found >= FEW_WAVES and _is_spent(model, spectrum):
             return model
-        if spectrum.column in done:
-            continue
-        if forced or len(taken) < spectrum.axis.n_values // VALUES_PER_WAVE:
-            shortlist.add(spectrum, taken)
+        if spectrum.column in part.wave_columns_[part._found]:
+            own.append(spectrum)
+        if spectrum.column not in searched:
+            shortlist.add(spectrum, part.frequencies_[part.wave_columns_ == spectrum.column])
 
     found, chosen = shortlist.candidates(), []
     if found.spectra:
@@ -102,32 +100,6 @@ def _judged(
     return part, evidence > 0, weights
 
 
-class _Shortlist:
-    """The most promising frequencies of the spectra seen so far."""
-
-    def __init__(self, size: int, forced: bool) -> None:
-        self.size, self.forced = size, forced
-        self.peaks: list[tuple[float, Spectrum, float]] = []
-        self.slow: list[tuple[float, Spectrum, Array]] = []
-
-    def add(self, spectrum: Spectrum, taken: Array) -> None:
-        frequencies, powers = spectrum.peaks(0 if self.forced else 3, 2 * self.size + len(taken))
-        margins = powers - np.log(spectrum.trials(frequencies))
-        usable = _apart(frequencies, taken) & ((margins > 0) | self.forced)
-        self.peaks += [(margins[j], spectrum, frequencies[j]) for j in np.flatnonzero(usable)]
-        promise = spectrum.power[: int(SLOW[-1] / spectrum.step) + 1].max()
-        self.slow.append(
-            (promise, spectrum, SLOW[_apart(SLOW, taken) & (spectrum.axis.top > SLOW)])
-        )
-        self.peaks = sorted(self.peaks, key=lambda entry: -entry[0])[: self.size]
-        self.slow = sorted(self.slow, key=lambda entry: -entry[0])[:SLOW_COLUMNS]
-
-    def candidates(self) -> Candidates:
-        entries = [(spectrum, frequency) for _, spectrum, frequency in self.peaks]
-        entries += [(spectrum, frequency) for _, spectrum, slow in self.slow for frequency in slow]
-        return Candidates([spectrum for spectrum, _ in entries], np.array([f for _, f in entries]))
-
-
 def _is_spent(model: Model, spectrum: Spectrum) -> bool:
     """Whether more waves would only trace the few rows that are not yet classified for sure."""
     objective = model.objective
@@ -143,7 +115,3 @@ def _part(model: Model, position: int) -> Cycles:
 
 def _searchable(model: Model, part: Cycles) -> list[int]:
     return [int(j) for j in np.unique(part.columns_) if model.task.survey.axis(j).searchable]
-
-
-def _apart(frequencies: Array, taken: Array) -> Array:
-    return (np.abs(frequencies[:, None] - taken) >= SEPARATION - 1e-9).all(axis=1)

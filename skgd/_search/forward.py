@@ -108,7 +108,7 @@ def _grow_waves(model: Model, position: int) -> Model:
     columns = np.unique(part.wave_columns_[part._found]).tolist()
     while _could_uncover_more(model, grown):
         model, grown = grown, grow_cycles(grown, position, columns)
-    grown.known[f"searched for part {position}"] = columns
+    grown.searched[position] = columns
     return grown
 
 

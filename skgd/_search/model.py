@@ -8,54 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from skgd._objective.assemble import Task, on_sample
-from skgd._objective.curved import DenseObjective
+from skgd._objective.assemble import Task
 from skgd._objective.design import Design
 from skgd._objective.objective import Objective
+from skgd._search.rough import head_start, rough_fit
 from skgd._types import Array
 from skgd.features import FeatureMap, Joined
 from skgd.features.waves import Waves
-from skgd.solvers._descend import Descent, Stopping, descend
-from skgd.solvers._preconditioned import Preconditioned
 from skgd.solvers._problem import Point
-from skgd.solvers._stepper import Pace
 
-# A rough fit ends with the first step that removes less than this share of the loss.
-ROUGH_GAIN, ROUGH_STEPS = 0.01, 30
-# A guess whose loss is this many times the last one has overshot.
-OVERSHOT = 1.05
+# A guess that raises the loss by this share has overshot; one that lowers it by less is slight.
+MARGIN = 0.05
 # A loss below this share of the baseline is rounding error.
 EXACT = 1e-15
 # Below this share of the waves' squares, a loss could show the errors of rough ones as signal.
 QUIET = 1e-5
-# A start from a sample reads between so many rows per term, if that is at most a fifth of them.
-START_ROWS_PER_TERM, START_SHARE = (100, 700), 5
-
-
-def rough_fit(objective: Objective, start: Point) -> Point:
-    def levelled(descent: Descent) -> bool:
-        return descent.previous.value - descent.point.value <= ROUGH_GAIN * descent.point.value
-
-    stepper = Preconditioned(objective, Pace(), trusted=2 * ROUGH_GAIN)
-    return descend(stepper, start, Stopping(ROUGH_STEPS, 1e-9), watch=levelled).point
-
-
-def head_start(task: Task, objective: Objective) -> Point:
-    """Return the best model that ignores X or, for a large fit, a rough fit to a sample."""
-    theta = task.plain_start(objective)
-    if task.totals is None or not isinstance(objective, DenseObjective) or objective.past:
-        return objective.evaluate(theta)
-    width, shares = objective.design.shape[1], task.totals / task.totals.sum()
-    # If it can be, this is the sample that rough curvature reads.
-    fewest, most = (n * width for n in START_ROWS_PER_TERM)
-    size = max(min(objective.sample_size, most), fewest)
-    overfits = shares.min() * size < 10 * width
-    if objective.sample_size < objective.n_rows >= size * START_SHARE and not overfits:
-        small = on_sample(objective, size)
-        point = objective.evaluate(rough_fit(small, small.evaluate(theta)).theta)
-        if point.value < -shares @ np.log(shares):
-            return point
-    return objective.evaluate(theta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +34,8 @@ class Model:
     point: Point
     #: Sums over the rows that were made for this fit, and may be asked for again.
     known: dict[str, Any] = field(default_factory=dict)
+    #: By the position of a `Cycles`, the columns on which it has no more waves to find.
+    searched: dict[int, list[int]] = field(default_factory=dict)
 
     @classmethod
     def first(cls, task: Task, parts: list[FeatureMap]) -> Model:
@@ -132,12 +101,14 @@ class Model:
             theta = np.append(weights, design.feature_map.params_)
             return objective.evaluate(np.where(objective.frozen, 0, theta))
 
-        point = evaluate(guess)
-        if not point.value < OVERSHOT * self.point.value:
+        point = guessed = evaluate(guess)
+        if not point.value < (1 + MARGIN) * self.point.value:
             plain = evaluate(np.pad(self.weights, [(0, 0), (0, n_new)]))
             point = point if point.value < plain.value else plain
-        elif not (objective.loss.classifies or objective.quadratic or len(part.params_)):
-            return Model(self.task, objective, point)  # in least squares that guess is the optimum
+        # In least squares the guess has the best weights, and a slight change moves no frequency.
+        slight = abs(point.value - self.point.value) < MARGIN * self.point.value
+        if slight and point is guessed and not (objective.loss.classifies or len(part.params_)):
+            return Model(self.task, objective, point)
         return Model.fitted(self.task, objective, point)
 
     def extended(self, position: int, part: FeatureMap, guess: Array) -> Model:
@@ -151,7 +122,7 @@ class Model:
         parts[position] = part
         design = replace(self.objective.design, feature_map=Joined(parts))
         theta = np.append(self.weights, design.feature_map.params_)
-        point = Point(theta, self.point.value, np.zeros(len(theta)))
+        point = Point(theta, self.point.value, np.zeros(len(theta)))  # a fit has no slope left
         return Model(self.task, replace(self.objective, design=design), point)
 
     @property

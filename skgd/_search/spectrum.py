@@ -52,20 +52,21 @@ class Spectrum:
     ) -> Spectrum:
         length = fft.next_fast_len(OVERSAMPLING * axis.n_bins, real=True)
         step = axis.n_bins / length
-        power, squares, levels = np.float32(0), np.complex64(0), []
-        for own in sums:  # one output at a time, to spare memory
+        n_kept = min(int(axis.top / step) + 2, length // 2 + 1)
+        power, squares = np.zeros(n_kept, np.float32), np.zeros(n_kept * phased, np.complex64)
+        levels = unit**2
+        for output, own in enumerate(sums):  # one at a time, to spare memory
             size = float(np.abs(own).max()) or 1.0
-            values = fft.rfft(own / size, length)[: int(axis.top / step) + 2]
+            values = fft.rfft(own / size, length)[:n_kept]
             own_power = values.real**2 + values.imag**2
-            level, n_level = noise_level(own_power[OVERSAMPLING::OVERSAMPLING], SIGNALS)
-            level = max(float(level), 1e-20)
-            power = power + own_power / (level * len(sums))
-            squares = squares + values**2 if phased else squares
-            levels.append(level * size**2)
+            noise, n_level = noise_level(own_power[OVERSAMPLING::OVERSAMPLING], SIGNALS)
+            level = max(float(noise), 1e-20)
+            power += own_power / (level * len(sums))
+            levels[output] *= level * size**2
+            if phased:
+                squares += values**2
         phases = np.angle(squares) / 2 if phased else None
-        return cls(
-            column, axis, step, phases, np.array(levels) * unit**2, n_level, np.asarray(power), mass
-        )
+        return cls(column, axis, step, phases, levels, n_level, power, mass)
 
     def peaks(self, least: float, most: int) -> tuple[Array, Array]:
         """Return the frequencies and powers of the `most` highest peaks above `least`."""

@@ -25,6 +25,7 @@ MAX_TERMS = 1000
 DAMPING = {np.float32: 1e-5, np.float64: 1e-11}
 # With more terms than this, a rough model is tested in float32.
 MANY_TERMS = 40
+# What is left of a term that the others imitate exactly.
 LEAST_PIVOT = 1e-14
 # One round takes no group that gains less than this share of its best: the fit of the best is
 # still rough, and what that leaves could pass for a weak signal.

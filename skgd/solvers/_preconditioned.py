@@ -87,9 +87,8 @@ class Preconditioned(Stepper):
 
     def _is_trusted(self, point: Point, promise: float, length: float) -> bool:
         # Over a long step a map's parameters can do much worse than they promise.
-        return 0 < promise < self._trusted * point.value and (
-            length < FAR or bool(self.problem.linear.all())
-        )
+        small = 0 < promise < self._trusted * point.value
+        return small and (length < FAR or bool(self.problem.linear.all()))
 
     def _judge_progress(self, point: Point, reached: Point, length: float) -> None:
         """Estimate the distance that is left, and notice a descent that is getting nowhere."""

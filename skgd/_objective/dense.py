@@ -1,4 +1,4 @@
-"""Objectives whose curvature changes with θ: as a matrix if that fits, and else as a product."""
+"""Objectives whose curvature changes with θ, and is held as a matrix."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from skgd._data.blocks import Block
-from skgd._data.rows import MemoryRows, Rows
+from skgd._data.rows import Rows
 from skgd._losses import Loss
 from skgd._objective.design import Design
-from skgd._objective.jacobian import Jacobian, product
+from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective
 from skgd._types import Array
 from skgd.features.waves import Waves
-from skgd.solvers._curvature import Curvature, Diagonal, Gram, Implicit, Root
+from skgd.solvers._curvature import Curvature, Gram, Root
 
 # Below so many multiplications, exact curvature at every step is cheaper than thinking about it.
 CHEAP = 4e6
@@ -42,9 +42,8 @@ class DenseObjective(Objective):
         # With fewer rows than parameters the factorisation is the cost, and every step has one.
         if self.n_rows * size**2 > CHEAP and self.n_rows > size:
             # Measured: a Gram matrix beside a gradient, which costs more if it must make the terms.
-            exact = 1 + (1 + size / 25) / (
-                1 + 2 * self.design.feature_map._width(self.rows.sparse) / size
-            )
+            making = 2 * self.design.feature_map._width(self.rows.sparse) / size
+            exact = 1 + (1 + size / 25) / (1 + making)
             fewest, most = (n * self.design.shape[1] for n in ROWS_PER_TERM)
             affordable = max(ROUGH_COST / exact * self.n_rows, CHEAP / 2 / size**2)
             if self.settings.may_sample:
@@ -56,9 +55,8 @@ class DenseObjective(Objective):
             for dtype in USABLE:
                 if found := self._gram(theta, free, *self._sample, dtype, exact=False):
                     return found
-        return self._gram(
-            theta, free, self.rows, self.weight, np.float64, exact=True
-        ) or self._root(theta)
+        found = self._gram(theta, free, self.rows, self.weight, np.float64, exact=True)
+        return found or self._root(theta)
 
     def data_curvature(self, theta: Array) -> Array:
         matrix = self._grams(self.rows, theta, np.float64)[0]
@@ -79,9 +77,9 @@ class DenseObjective(Objective):
 
     @cached_property
     def _fits_float32(self) -> bool:
-        sizes = np.concatenate(
-            [self.scales, self.limits.reach, self.unit, [self.weight / self.n_rows]]
-        )
+        """Whether the derivatives are sure to, without being rescaled."""
+        row_weight = self.weight / self.n_rows
+        sizes = np.concatenate([self.scales, self.limits.reach, self.unit, [row_weight]])
         return bool((np.abs(np.log10(sizes[(sizes > 0) & (sizes < np.inf)])) < 5).all())
 
     @cached_property
@@ -118,7 +116,7 @@ class DenseObjective(Objective):
             gauge = self._gauge(theta, matrix.diagonal())
             matrix += gauge.T @ gauge
         damped = not self.smooth or self.past is not None
-        diagonal = matrix.reshape(-1, order="A")[:: len(theta) + 1]
+        diagonal = np.einsum("ii->i", matrix)  # a view that can be written to
         diagonal += self.penalty.ridge + DAMPING * diagonal if damped else self.penalty.ridge
         plain = Gram(matrix, exact)
         if bending is not None and plain.diagonal[free].all():
@@ -163,50 +161,8 @@ class DenseObjective(Objective):
         return rows
 
 
-class WideObjective(Objective):
-    """Curvature as a product with the data, for when a matrix would be too large."""
-
-    def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
-        return self._constant if self.quadratic else self._implicit(theta)
-
-    @cached_property
-    def _constant(self) -> Implicit:
-        return self._implicit(np.zeros(self.design.size))
-
-    def _implicit(self, theta: Array) -> Implicit:
-        design, loss = self.design, self.loss
-        bent = self.rows.relabel(partial(_with_curvature, design, loss, theta))
-
-        def dot(vector: Array) -> Array:
-            total = bent.sum(partial(product, design, loss, theta, vector), self.width)
-            if self.past:
-                total += self.past.dot(vector)
-            return total / self.weight + extra * vector
-
-        diagonal, sums = self._diagonal(theta)
-        means = sums / design.split(diagonal)[0][:, :1] * self.settings.fit_intercept
-        means[:, 0] = 0
-        extra = self.penalty.ridge + (not self.smooth) * DAMPING * diagonal / self.weight
-        return Implicit(dot, Diagonal(diagonal / self.weight + extra, means))
-
-    def data_curvature(self, theta: Array) -> Array:
-        return self._diagonal(theta)[0]
-
-    def _diagonal(self, theta: Array) -> tuple[Array, Array]:
-        design, loss = self.design, self.loss
-        diagonal, sums = self.rows.sum(
-            lambda b: Jacobian(design, loss, theta, b).diagonal(), self.width
-        )
-        return diagonal + self.past.curvature if self.past else diagonal, sums
-
-
 def _grams(
     design: Design, loss: Loss, theta: Array, dtype: Any, rescale: bool, block: Block
 ) -> tuple[Array, Array | None]:
     jacobian = Jacobian(design, loss, theta, block)
     return jacobian.gram(dtype, rescale), jacobian.bending() if jacobian.terms.learning else None
-
-
-def _with_curvature(design: Design, loss: Loss, theta: Array, part: MemoryRows) -> MemoryRows:
-    h = part.map(lambda b: loss.curvature(design.scores(b.X, theta)).T, design.width(part.sparse))
-    return replace(part, y=h)
