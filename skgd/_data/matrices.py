@@ -12,6 +12,8 @@ from skgd._types import Array, Matrix
 NARROW = 12
 # For the same reason, a sum down the columns reads so many rows as one.
 FOLD = 100
+# Work that would copy a whole block goes through it by slices of this size, which stay in cache.
+CACHED_BYTES = 2**21
 
 
 def is_dense(matrix: Matrix) -> bool:
@@ -75,22 +77,6 @@ def stack(
     return joined
 
 
-def scaled_stack(
-    parts: Sequence[Matrix], factor: Array, dtype: Any, rescale: bool
-) -> tuple[Matrix, Array | None]:
-    """Return `stack` with ones, and each column's unit if it had to be rescaled to fit `dtype`."""
-    if not (rescale and dtype is np.float32 and all(map(is_dense, parts))):
-        return stack(parts, factor, dtype, ones=True), None
-    parts, units = list(parts), [np.ones(part.shape[1]) for part in parts]
-    for j, part in enumerate(parts):
-        if part.dtype != dtype:
-            sizes = np.sqrt(square_sums(part, None)) + 1e-150
-            if (np.abs(np.log10(sizes)) > 10).any():
-                parts[j], units[j] = part * (1 / sizes), sizes
-    unit = factor.max()
-    return stack(parts, factor / unit, dtype, ones=True), unit * np.concatenate([[1.0], *units])
-
-
 def shifted(matrix: Matrix, shift: Array) -> Matrix:
     """Subtract `shift` from each row. A sparse matrix fills only the columns that move."""
     if not np.count_nonzero(shift):
@@ -113,13 +99,41 @@ def dot(rows: Array, matrix: Matrix, transposed: bool = False) -> Array:
     return rows.dot(matrix) if matrix.flags.forc else np.ascontiguousarray(rows) @ matrix
 
 
-def gram(matrix: Matrix, units: Array | None = None) -> Array:
-    """Return ``matrixᵀ·matrix`` in float64, for columns that are given in `units`."""
+def gram(matrix: Matrix) -> Array:
     if not is_dense(matrix):
         return (matrix.T @ matrix).toarray()
     product = matrix.T.dot(matrix) if matrix.flags.forc else matrix.T @ matrix
-    product = product.astype(np.float64, copy=False)
-    return product if units is None else product * units * units[:, None]
+    return product.astype(np.float64, copy=False)
+
+
+def weighted_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
+    """Return the Gram matrix of `stack` with ones."""
+    width = 1 + sum([part.shape[1] for part in parts])
+    size = max(CACHED_BYTES // (width * np.dtype(dtype).itemsize), 4 * width)
+    if len(factor) <= size or not all(map(is_dense, parts)):
+        return gram(stack(parts, factor, dtype, ones=True))
+    matrix = np.zeros((width, width))
+    for rows in cached_slices(len(factor), size):
+        matrix += gram(stack([part[rows] for part in parts], factor[rows], dtype, ones=True))
+    return matrix
+
+
+def rescaled_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
+    """Return `weighted_gram`, also of values that are too large or small for a float32."""
+    if dtype is np.float64:
+        return weighted_gram(parts, factor, dtype)
+    parts, units = list(parts), [np.ones(part.shape[1]) for part in parts]
+    for j, part in enumerate(parts):
+        if is_dense(part) and part.dtype != dtype:
+            sizes = np.sqrt(square_sums(part, None)) + 1e-150
+            if (np.abs(np.log10(sizes)) > 10).any():
+                parts[j], units[j] = part * (1 / sizes), sizes
+    unit = factor.max() * np.concatenate([[1.0], *units])
+    return weighted_gram(parts, factor / factor.max(), dtype) * unit * unit[:, None]
+
+
+def cached_slices(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def square_sums(matrix: Matrix, w: Array | None) -> Array:

@@ -21,7 +21,9 @@ from skgd.solvers._curvature import Curvature, Gram, Root
 # Below so many multiplications, exact curvature at every step is cheaper than thinking about it.
 CHEAP = 4e6
 # Rough curvature reads as many rows as cost this many gradients, within these rows per term.
-ROUGH_COST, ROWS_PER_TERM = 0.35, (100, 5000)
+ROUGH_COST, FEWEST_ROWS, MOST_ROWS = 0.35, 35, 5000
+# To have this many rows per term it pays up to this many gradients.
+AMPLE_ROWS, AMPLE_COST = 100, 2.5
 # In a typical sample each term's variance is right to within this factor, and its rows hold at
 # least this much curvature per term.
 TYPICAL, CURVATURE_PER_TERM = 2.7, 1.5
@@ -44,11 +46,15 @@ class DenseObjective(Objective):
             # Measured: a Gram matrix beside a gradient, which costs more if it must make the terms.
             making = 2 * self.design.feature_map._width(self.rows.sparse) / size
             exact = 1 + (1 + size / 25) / (1 + making)
-            fewest, most = (n * self.design.shape[1] for n in ROWS_PER_TERM)
-            affordable = max(ROUGH_COST / exact * self.n_rows, CHEAP / 2 / size**2)
             if self.settings.may_sample:
-                self.sample_size = int(min(max(affordable, fewest), most))
+                self.sample_size = self._affordable_rows(self.n_rows / exact)
             self.curvature_costs = 0.6 * min(self.sample_size / self.n_rows, 1) * exact, exact
+
+    def _affordable_rows(self, per_gradient: float) -> int:
+        width, size = self.design.shape[1], self.design.size
+        ample = min(AMPLE_ROWS * width, AMPLE_COST * per_gradient)
+        rows = max(ROUGH_COST * per_gradient, ample, FEWEST_ROWS * width, CHEAP / 2 / size**2)
+        return int(min(rows, MOST_ROWS * width))
 
     def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
         if rough and self.curvature_costs[1]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skgd._data.blocks import BLOCK_VALUES, Block
-from skgd._data.matrices import dense, gram, scaled_stack, square_sums, stack
+from skgd._data.matrices import dense, gram, rescaled_gram, square_sums, stack, weighted_gram
 from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._types import Array, Matrix
@@ -55,9 +55,9 @@ class Jacobian:
 
     def gram(self, dtype: Any = np.float64, rescale: bool = False) -> Array:
         """Return the Gauss-Newton matrix. To `rescale` lets float32 hold terms of any size."""
+        own_gram = rescaled_gram if rescale else weighted_gram
         grams = [
-            gram(*scaled_stack(self.columns(output), np.sqrt(h * self.w), dtype, rescale))
-            for output, h in enumerate(self.h)
+            own_gram(self.columns(k), np.sqrt(h * self.w), dtype) for k, h in enumerate(self.h)
         ]
         if len(grams) == 1:
             return grams[0]

@@ -14,7 +14,7 @@ from skgd.features.waves import Waves
 
 # A wave's size is known, so all that matters is that it varies. So many rows can show that, by a
 # deviation of at least this much.
-WAVE_ROWS, VARIES = 500, 0.1
+WAVE_ROWS, VARIES = 256, 0.1
 
 
 def measure(survey: Survey, feature_map: FeatureMap, targets: bool, cross: bool) -> Moments:

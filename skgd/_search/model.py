@@ -81,15 +81,18 @@ class Model:
         terms = list(self.feature_map._layout())[position][1]
         return 1 + np.arange(terms.start, terms.stop)
 
+    def rearranged(self, position: int, sources: Array) -> Array:
+        """Return the positions in a row of `weights`, with `sources` for those of one part."""
+        terms = list(self.feature_map._layout())[position][1]
+        return np.r_[: 1 + terms.start, sources, 1 + terms.stop : self.weights.shape[1]]
+
     def changed(self, position: int, part: FeatureMap, sources: Array, guess: Array) -> Model:
         """Replace one part, and refit from a `guess` at the weights, with new terms last.
 
         `sources` says where each of the part's coefficients stands in a row of `guess`.
         """
         parts = list(self.feature_map.parts)
-        start = 1 + sum(before.n_terms_ for before in parts[:position])
-        stop, width = start + parts[position].n_terms_, self.weights.shape[1]
-        order = np.concatenate([np.arange(start), sources, np.arange(stop, width)])
+        order, width = self.rearranged(position, sources), self.weights.shape[1]
         parts[position] = part
         objective = self.task.objective(Joined(parts))
         design, n_new = objective.design, guess.shape[1] - width

@@ -54,7 +54,10 @@ def grow_products(model: Model, position: int) -> Model:
     if not chosen:
         return model
     grown = part._with_pairs(np.hstack([part.pairs_, pairs[:, chosen]]))
-    return model.extended(position, grown, trial.weights_with(chosen))
+    after = model.extended(position, grown, trial.weights_with(chosen))
+    sources = np.append(model.span(position), trial.columns_of(chosen))
+    trial.pass_on(model, after, model.rearranged(position, sources))
+    return after
 
 
 def prune_products(model: Model, position: int) -> Model:
@@ -73,7 +76,9 @@ def prune_products(model: Model, position: int) -> Model:
     if (kept := evidence > 0).all():
         return model
     sources = np.append(span[:n_linear], span[n_linear:][kept])
-    return model.changed(position, part._with_pairs(part.pairs_[:, kept]), sources, weights)
+    after = model.changed(position, part._with_pairs(part.pairs_[:, kept]), sources, weights)
+    trial.pass_on(model, after, model.rearranged(position, sources))
+    return after
 
 
 def _n_possible(part: Quadratic) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from scipy.linalg import blas
 from scipy.special import gammainccinv
 
 from skgd._data.blocks import Block
-from skgd._data.matrices import dense, dot, gram, scaled_stack
+from skgd._data.matrices import dense, dot, rescaled_gram
 from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Jacobian
@@ -134,9 +135,28 @@ class Trial:
             _eliminate(matrix, gradient, groups[best])
         return chosen
 
+    def columns_of(self, chosen: list[int]) -> Array:
+        return self.n_in + (self.size * np.array(chosen)[:, None] + np.arange(self.size)).ravel()
+
+    def pass_on(self, before: Model, after: Model, columns: Array) -> None:
+        """Serve as the trial of a model whose weights are these `columns`, if that is all that has
+        changed. In least squares they leave the curvature as it is, and with waves it is costly."""
+        params = after.feature_map.params_
+        same = len(params) > 0 and np.array_equal(params, before.feature_map.params_)
+        if not same or self.alone or after.objective.loss.classifies:
+            return
+        used, heir = np.r_[columns, self.n_weights : self.n_in], copy(self)
+        vars(heir).pop("_covariance", None)
+        heir.matrix, heir.scale = self.matrix[:, used][:, :, used], self.scale[:, used]
+        heir.weights, heir.gradient = after.weights, np.zeros_like(heir.scale)
+        heir.n_weights, heir.n_in = len(columns), len(used)
+        heir.firm = np.zeros(len(columns), dtype=bool)
+        heir.dispersion = self.dispersion * after.point.value / before.point.value
+        after.known["trial"] = heir
+
     def weights_with(self, chosen: list[int]) -> Array:
         """Return the model's weights, and then the chosen groups', after a Newton step."""
-        new = self.n_in + (self.size * np.array(chosen)[:, None] + np.arange(self.size)).ravel()
+        new = self.columns_of(chosen)
         used = np.append(np.arange(self.n_weights), new)
         matrix = self.matrix[:, used][:, :, used]
         move = -np.linalg.solve(matrix, self.gradient[:, used, None])[..., 0] * self.scale[:, used]
@@ -219,7 +239,7 @@ def _sums(
     matrices, gradients = [], []
     for output, factor in enumerate(np.sqrt(jacobian.own_curvature())):
         parts = [candidates] if alone else [*jacobian.columns(output), candidates]
-        rows, units = scaled_stack(parts, factor, dtype, rescale=True)
-        matrices.append(gram(rows, units))
-        gradients.append(dot(residuals[output] / factor, rows) * (1 if units is None else units))
+        matrices.append(rescaled_gram(parts, factor, dtype))
+        own = residuals[output]
+        gradients.append(np.concatenate([[own.sum()], *(dot(own, part) for part in parts)]))
     return np.array(matrices), np.array(gradients), (residuals**2 / jacobian.w).sum(axis=1)

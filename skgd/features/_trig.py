@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skgd._data.matrices import CACHED_BYTES, cached_slices
 from skgd._types import Array
 
 # With this many steps per turn, two terms of each series reach the last digit.
@@ -55,6 +56,9 @@ def sincos_on_grid(index: Array, first: Array, pace: Array, rough: bool) -> Arra
     angles = np.append(np.arange(STRIDE), STRIDE * marks)[:, None] * pace
     angles[STRIDE:] += first
     tables: Array = sincos(angles).astype(np.complex64 if rough else np.complex128, copy=False)
-    values = tables.take(coarse + (STRIDE - marks[0]), axis=0)
-    values *= (tables[:STRIDE] * -1j).take(fine, axis=0)
+    rotations, coarse = tables[:STRIDE] * -1j, coarse + (STRIDE - marks[0])
+    values = np.empty((len(index), len(pace)), tables.dtype)
+    for rows in cached_slices(len(index), CACHED_BYTES // values[0].nbytes + 1):
+        tables.take(coarse[rows], axis=0, out=values[rows], mode="clip")
+        values[rows] *= rotations.take(fine[rows], axis=0)
     return values
