@@ -8,7 +8,7 @@ from skgd._classifier import GDNonlinearLogisticClassifier
 from skgd._regressor import GDLinearRegressor
 from skgd.solvers._verdict import DivergenceError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DivergenceError",
     "GDLinearRegressor",

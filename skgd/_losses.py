@@ -93,7 +93,9 @@ class Logistic:
 
     def curvature(self, scores: Array) -> Array:
         odds = np.exp(np.copysign(scores, -1.0))
-        return odds / np.square(odds + 1.0) + LEAST_CURVATURE
+        odds /= np.square(odds + 1.0)
+        odds += LEAST_CURVATURE
+        return odds
 
 
 @dataclass(frozen=True)

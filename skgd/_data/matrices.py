@@ -109,7 +109,7 @@ def gram(matrix: Matrix) -> Array:
 def weighted_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
     """Return the Gram matrix of `stack` with ones."""
     width = 1 + sum([part.shape[1] for part in parts])
-    size = max(CACHED_BYTES // (width * np.dtype(dtype).itemsize), 4 * width)
+    size = max(CACHED_BYTES // (width * (4 if dtype is np.float32 else 8)), 4 * width)
     if len(factor) <= size or not all(map(is_dense, parts)):
         return gram(stack(parts, factor, dtype, ones=True))
     matrix = np.zeros((width, width))

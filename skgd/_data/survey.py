@@ -1,7 +1,7 @@
 """What feature maps may ask about the columns. Each answer is computed once, if at all."""
 
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Survey:
         self.rows = rows
         self.names = names
         self.centred = centred
+        #: The moments of terms that were measured on these rows, and the maps that made them.
+        self.measured: dict[Any, tuple[Moments, Any]] = {}
         self._axes: dict[int, Axis] = {}
 
     @cached_property

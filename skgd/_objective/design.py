@@ -116,7 +116,8 @@ class Design:
         user = theta.copy()
         weights, params = self.split(user)
         weights[..., 0] += self.origin + weights[..., 1:] @ self._constants
-        weights[..., 1:] = self.feature_map._rebase(weights[..., 1:], params, 1)
+        if not self.feature_map._is_plain:
+            weights[..., 1:] = self.feature_map._rebase(weights[..., 1:], params, 1)
         return user
 
     def from_user(self, user: Array) -> Array:

@@ -56,9 +56,8 @@ class Jacobian:
     def gram(self, dtype: Any = np.float64, rescale: bool = False) -> Array:
         """Return the Gauss-Newton matrix. To `rescale` lets float32 hold terms of any size."""
         own_gram = rescaled_gram if rescale else weighted_gram
-        grams = [
-            own_gram(self.columns(k), np.sqrt(h * self.w), dtype) for k, h in enumerate(self.h)
-        ]
+        factors = np.sqrt(self.h if self.block.w is None else self.h * self.w)
+        grams = [own_gram(self.columns(k), factors[k], dtype) for k in range(len(factors))]
         if len(grams) == 1:
             return grams[0]
         matrix = np.zeros((self.design.size,) * 2)

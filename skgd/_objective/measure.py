@@ -55,7 +55,10 @@ def _with_sampled_waves(survey: Survey, parts: list[FeatureMap], targets: bool) 
     is_other[np.flatnonzero(wave_terms(parts))] = False
     if not (sampled.deviations[~is_other] > VARIES).all():
         return None
-    return _moments(survey.rows, others, targets).merged(sampled, is_other)
+    key = targets, *map(id, others)  # most rounds of a search change the waves alone
+    if key not in survey.measured:
+        survey.measured[key] = _moments(survey.rows, others, targets), others
+    return survey.measured[key][0].merged(sampled, is_other)
 
 
 def _moments(rows: Rows, parts: list[FeatureMap], targets: bool, cross: bool = False) -> Moments:

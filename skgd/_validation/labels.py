@@ -41,6 +41,8 @@ class Tally:
 
     def among(self, classes: Array) -> Array:
         """Return the weight of each of `classes`, which must include the labels."""
+        if classes is self.labels:
+            return self.totals
         if unknown := set(self.labels.tolist()) - set(classes.tolist()):
             raise ValueError(
                 f"y has the label {min(unknown)!r}, which is not among the classes "

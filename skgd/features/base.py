@@ -248,6 +248,8 @@ class FeatureMap(BaseEstimator):
         return [self]
 
     def _with_params(self, params: Array) -> Self:
+        if len(params) == 0:
+            return self
         moved = copy(self)
         moved.params_ = params
         return moved

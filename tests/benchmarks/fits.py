@@ -15,9 +15,9 @@ from tests import data
 from tests.benchmarks.accuracy import contenders
 from tests.benchmarks.timing import best_time, heading, race, show
 
-SHAPES = [(1000, 10), (100_000, 20), (1_000_000, 50), (50_000, 500), (4000, 25), (250_000, 90)]
+SHAPES = [(1000, 10), (100_000, 20), (1_000_000, 50), (50_000, 500), (6000, 15), (200_000, 70)]
 TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-8]
-SEED = 4111
+SEED = 5023
 
 
 def fit(model, *arguments, **options):
