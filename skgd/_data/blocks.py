@@ -13,6 +13,8 @@ from skgd._types import Array, Matrix
 BLOCK_VALUES = 2**20
 # Even this part of a block is worth sharing between two threads.
 SHARED = 3
+# Making terms takes many calls, so such blocks get this many times more.
+TERMS_GROWTH = 1.4
 # Wide blocks get up to this many times more, because they need rows to pay their way.
 WIDE_GROWTH, WIDE_ROWS = 2, 8192
 # Up to so many rows, and blocks' worth of terms, are cut in two, so that the terms can be kept.
@@ -60,8 +62,10 @@ class Cut(NamedTuple):
         total = made + read
         if n_rows * total * SHARED <= room or n_rows == 1:
             return cls(1, 1)
-        if width > 4 * n_columns and n_rows <= min(KEPT_ROWS, KEPT_GROWTH * room // total):
+        mostly_terms = width > 4 * n_columns
+        if mostly_terms and n_rows <= min(KEPT_ROWS, KEPT_GROWTH * room // total):
             return cls(2, 2)
+        room = int(room * TERMS_GROWTH) if mostly_terms else room
         size = max(room // total, min(WIDE_ROWS, WIDE_GROWTH * BLOCK_VALUES // total), 1)
         held = max(THREAD_VALUES, X.size * X.dtype.itemsize // 8 // THREAD_SHARE)
         n_blocks = -(-n_rows // (2 * size)) * 2  # even, to share out

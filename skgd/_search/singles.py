@@ -13,6 +13,8 @@ from skgd.features.waves import SingleWave
 
 # The most power, beside a placed wave's, that the residuals of a sample may have.
 CLEAR_LEAD = 0.3
+# For that, so many frequencies per cycle per span will do. They show this share of any peak.
+COARSE, SHOWN = 2, 0.8
 
 
 def place_single(model: Model) -> Model:
@@ -56,9 +58,10 @@ def is_decisive(model: Model) -> bool:
     parts = [(i, p) for i, p in enumerate(model.feature_map.parts) if isinstance(p, SingleWave)]
     if not model.feature_map.params_.all():
         return False
-    for spectrum in spectra(model, sorted({int(j) for _, p in parts for j in p.columns_})):
+    columns = sorted({int(j) for _, p in parts for j in p.columns_})
+    for spectrum in spectra(model, columns, fineness=COARSE):
         own = np.concatenate([model.span(i)[p.columns_ == spectrum.column] for i, p in parts])
-        if spectrum.power.max() > CLEAR_LEAD * spectrum.lines(model.weights[:, own]).min():
+        if spectrum.power.max() / SHOWN > CLEAR_LEAD * spectrum.lines(model.weights[:, own]).min():
             return False
     return True
 
@@ -73,8 +76,9 @@ def _in_phase(spectrum: Spectrum, part: SingleWave) -> Array:
     peaks, _ = spectrum.peaks(spectrum.power.max() * DYNAMIC_RANGE, RIVALS)
     peaks = np.append(peaks, SLOW[axis.top > SLOW][::2])
     nearest = np.rint(peaks / spectrum.step).astype(int)
-    assert spectrum.phases is not None
-    phase = spectrum.phases[nearest] + np.pi * nearest * spectrum.step  # at the middle
+    phase = (
+        np.angle(spectrum.squares[nearest]) / 2 + np.pi * nearest * spectrum.step
+    )  # at the middle
     phase += np.pi / 2 * (part.function == "sin")
     turn = 2 * np.pi * (axis.low / axis.span + 0.5)  # radians at the middle per cycle per span
     lag = (phase - peaks * turn) % np.pi

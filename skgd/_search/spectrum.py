@@ -36,9 +36,9 @@ class Spectrum:
     column: int
     axis: Axis
     step: float
-    #: The angle of Σ residual·exp(−2πi·f·(x − low)/span), up to half a turn, if it was asked for.
-    phases: Array | None
-    #: The mean square of that sum where there is no signal, and how many values that rests on.
+    #: The square of Σ residual·exp(−2πi·f·(x − low)/span), which has twice its phase, if asked for.
+    squares: Array
+    #: The mean square of the sum where there is no signal, and how many values that rests on.
     level: Array
     n_level: float
     #: The squared size of that sum over `level`, averaged over the outputs.
@@ -48,9 +48,16 @@ class Spectrum:
 
     @classmethod
     def of(
-        cls, column: int, axis: Axis, sums: Array, unit: Array, mass: Array, phased: bool
+        cls,
+        column: int,
+        axis: Axis,
+        sums: Array,
+        unit: Array,
+        mass: Array,
+        phased: bool,
+        fineness: int,
     ) -> Spectrum:
-        length = fft.next_fast_len(OVERSAMPLING * axis.n_bins, real=True)
+        length = fft.next_fast_len(fineness * axis.n_bins, real=True)
         step = axis.n_bins / length
         n_kept = min(int(axis.top / step) + 2, length // 2 + 1)
         power, squares = np.zeros(n_kept, np.float32), np.zeros(n_kept * phased, np.complex64)
@@ -59,14 +66,13 @@ class Spectrum:
             size = float(np.abs(own).max()) or 1.0
             values = fft.rfft(own / size, length)[:n_kept]
             own_power = values.real**2 + values.imag**2
-            noise, n_level = noise_level(own_power[OVERSAMPLING::OVERSAMPLING], SIGNALS)
+            noise, n_level = noise_level(own_power[fineness::fineness], SIGNALS)
             level = max(float(noise), 1e-20)
             power += own_power / (level * len(sums))
             levels[output] *= level * size**2
             if phased:
                 squares += values**2
-        phases = np.angle(squares) / 2 if phased else None
-        return cls(column, axis, step, phases, levels, n_level, power, mass)
+        return cls(column, axis, step, squares, levels, n_level, power, mass)
 
     def peaks(self, least: float, most: int) -> tuple[Array, Array]:
         """Return the frequencies and powers of the `most` highest peaks above `least`."""
@@ -109,7 +115,9 @@ def widened(needed: Array, n_level: float | Array) -> Array:
     return n_level * np.expm1(needed / n_level)
 
 
-def spectra(model: Model, columns: list[int], phased: bool = False) -> Iterator[Spectrum]:
+def spectra(
+    model: Model, columns: list[int], phased: bool = False, fineness: int = OVERSAMPLING
+) -> Iterator[Spectrum]:
     objective, survey = model.objective, model.task.survey
     design = objective.design
     groups: list[list[tuple[int, Axis]]] = []
@@ -126,7 +134,9 @@ def spectra(model: Model, columns: list[int], phased: bool = False) -> Iterator[
         mass, *sums = objective.rows.reduce(
             partial(_bin, design, objective.loss, model.point.theta, unit, group)
         )
-        items = [(*key, own, unit, mass, phased) for key, own in zip(group, sums, strict=True)]
+        items = [
+            (*key, own, unit, mass, phased, fineness) for key, own in zip(group, sums, strict=True)
+        ]
         yield from spread(lambda item: Spectrum.of(*item), items, len(items))
 
 
