@@ -51,9 +51,8 @@ class Cut(NamedTuple):
     def of(cls, X: Matrix, n_rows: int, width: int, gathered: bool) -> "Cut":
         """Cut `n_rows` of X, for work that makes about `width` values of each."""
         n_columns, made, room = X.shape[1], width + ROW_OVERHEAD, BLOCK_VALUES
-        if not is_dense(
-            X
-        ):  # each block returns a value per column, which its entries must outweigh
+        if not is_dense(X):
+            # Each block returns a value per column, which its entries must outweigh.
             read, room = X.nnz // max(X.shape[0], 1), max(room, 8 * n_columns)
         elif gathered or X.dtype != np.float64:
             read, made = 0, made + n_columns
