@@ -30,14 +30,14 @@ def take_rows(matrix: Matrix, rows: Array) -> Matrix:
     return matrix.take(rows, axis=0) if quick else matrix[rows]
 
 
-def slice_rows(matrix: Matrix, start: int, stop: int) -> Matrix:
-    """``matrix[start:stop]``, for which scipy would test every entry's column."""
+def slice_rows(matrix: Matrix, rows: slice) -> Matrix:
+    """``matrix[rows]``, for which scipy would test every entry's column."""
     if is_dense(matrix):
-        return matrix[start:stop]
-    ends = matrix.indptr[start : stop + 1]
+        return matrix[rows]
+    ends = matrix.indptr[rows.start : rows.stop + 1]
     own = slice(ends[0], ends[-1])
     parts = matrix.data[own], matrix.indices[own], ends - ends[0]
-    return sparse.csr_array(parts, (stop - start, matrix.shape[1]))
+    return sparse.csr_array(parts, (len(ends) - 1, matrix.shape[1]))
 
 
 def take_columns(matrix: Matrix, columns: Array) -> Array:
@@ -113,7 +113,7 @@ def weighted_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
     if len(factor) <= size or not all(map(is_dense, parts)):
         return gram(stack(parts, factor, dtype, ones=True))
     matrix = np.zeros((width, width))
-    for rows in cached_slices(len(factor), size):
+    for rows in row_slices(len(factor), size):
         matrix += gram(stack([part[rows] for part in parts], factor[rows], dtype, ones=True))
     return matrix
 
@@ -132,8 +132,8 @@ def rescaled_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
     return weighted_gram(parts, factor / factor.max(), dtype) * unit * unit[:, None]
 
 
-def cached_slices(n_rows: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
+def row_slices(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
 def square_sums(matrix: Matrix, w: Array | None) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from skgd._data.blocks import BLOCK_VALUES, RUNS, Block, Cut
-from skgd._data.matrices import NARROW, is_dense, slice_rows, take_rows
+from skgd._data.matrices import NARROW, is_dense, row_slices, slice_rows, take_rows
 from skgd._data.threads import spread
 from skgd._types import Array, Matrix
 
@@ -144,24 +144,24 @@ class MemoryRows(Rows):
 
     def column_sample(self, position: int, size: int) -> Array:
         """These are drawn from the sorted column, so the order of the rows does not matter."""
-        values = np.sort(self.column(position))
-        return values if size >= self.n_rows else values[_spread_out(size, self.n_rows)]
+        values = self.column(position)
+        return values if size >= self.n_rows else np.sort(values)[_spread_out(size, self.n_rows)]
 
     def chunks(self, size: int) -> Iterator[MemoryRows]:
         """Yield the rows in order, `size` at a time."""
         if self.n_rows <= size:
             yield self
             return
-        for start in range(0, self.n_rows, size):
-            own = slice(start, start + size)
-            X, index = (self.X[own], None) if self.index is None else (self.X, self.index[own])
+        for own in row_slices(self.n_rows, size):
+            X = slice_rows(self.X, own) if self.index is None else self.X
+            index = None if self.index is None else self.index[own]
             yield MemoryRows(X, self.y[own], None if self.w is None else self.w[own], index)
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         """Yield every row once, in random order."""
         order = rng.permutation(self.n_rows)
-        for start in range(0, self.n_rows, size):
-            yield self.take(order[start : start + size]).whole()
+        for own in row_slices(self.n_rows, size):
+            yield self.take(order[own]).whole()
 
     def _by_runs(
         self, function: Callable[[Block], T], width: int, gather: Callable[..., Any]
@@ -193,7 +193,7 @@ class MemoryRows(Rows):
             if self.index is not None:
                 X = take_rows(self.X, self.index[rows])
             else:
-                X = self.X if span == (0, self.X.shape[0]) else slice_rows(self.X, *span)
+                X = self.X if span == (0, self.X.shape[0]) else slice_rows(self.X, rows)
             # Data that came over a network may be unaligned, and BLAS cannot read that.
             X = X.astype(np.float64, copy=not (self.sparse or X.flags.aligned))
             if self.sparse and len(self._sparse_blocks) < 4 * RUNS:  # slicing these copies them

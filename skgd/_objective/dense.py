@@ -13,9 +13,9 @@ from skgd._data.rows import Rows
 from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Jacobian
+from skgd._objective.measure import wave_terms
 from skgd._objective.objective import Objective
 from skgd._types import Array
-from skgd.features.waves import Waves
 from skgd.solvers._curvature import Curvature, Gram, Root
 
 # Below so many multiplications, exact curvature at every step is cheaper than thinking about it.
@@ -78,7 +78,7 @@ class DenseObjective(Objective):
     @cached_property
     def _rough_design(self) -> Design:
         design = self.design
-        has_waves = any(isinstance(part, Waves) for part in design.feature_map._leaves())
+        has_waves = wave_terms(design.feature_map._leaves()).any()
         return replace(design, rough=True) if has_waves and not design.rough else design
 
     @cached_property

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from skgd._data.blocks import BLOCK_VALUES, Block
-from skgd._data.matrices import dense, gram, rescaled_gram, square_sums, stack, weighted_gram
+from skgd._data.matrices import (
+    dense,
+    gram,
+    rescaled_gram,
+    row_slices,
+    square_sums,
+    stack,
+    weighted_gram,
+)
 from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._types import Array, Matrix
@@ -20,8 +28,8 @@ class Triangle:
     def __init__(self, rows: Matrix) -> None:
         self.matrix: Matrix = np.empty((0, rows.shape[1]))
         step = max(BLOCK_VALUES // 8 // rows.shape[1], 4 * rows.shape[1])
-        for start in range(0, rows.shape[0], step):
-            taller = np.vstack([self.matrix, dense(rows[start : start + step])])
+        for own in row_slices(rows.shape[0], step):
+            taller = np.vstack([self.matrix, dense(rows[own])])
             self.matrix = np.linalg.qr(taller, mode="r")
 
     def __add__(self, other: Triangle) -> Triangle:

@@ -76,9 +76,8 @@ def _in_phase(spectrum: Spectrum, part: SingleWave) -> Array:
     peaks, _ = spectrum.peaks(spectrum.power.max() * DYNAMIC_RANGE, RIVALS)
     peaks = np.append(peaks, SLOW[axis.top > SLOW][::2])
     nearest = np.rint(peaks / spectrum.step).astype(int)
-    phase = (
-        np.angle(spectrum.squares[nearest]) / 2 + np.pi * nearest * spectrum.step
-    )  # at the middle
+    phase = np.angle(spectrum.squares[nearest]) / 2
+    phase = phase + np.pi * nearest * spectrum.step  # at the middle
     phase += np.pi / 2 * (part.function == "sin")
     turn = 2 * np.pi * (axis.low / axis.span + 0.5)  # radians at the middle per cycle per span
     lag = (phase - peaks * turn) % np.pi

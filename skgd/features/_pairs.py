@@ -75,7 +75,7 @@ class Pairs:
         if np.count_nonzero(own) < GRID_WAVES:
             return self._directly(slice(None))
         wave = own.argmax()
-        # On a grid the fastest wave takes all but exactly two steps per turn.
+        # On a grid the fastest wave takes just over two steps per turn.
         n_steps = max(np.rint(cycles.fastest_[wave] * cycles.span_[wave] / np.pi), 1)
         places = (self.centred[:, busiest] + 0.5) * n_steps
         index = np.rint(places)
