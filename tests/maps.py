@@ -1,8 +1,9 @@
-"""Feature maps as users write them."""
+"""Feature maps and rules as users write them. Stored pickles name these, so they stay here."""
 
 import numpy as np
 
 from skgd.features import FeatureMap
+from skgd.solvers import Rule
 
 
 def with_squares(X):
@@ -23,3 +24,12 @@ class Decay(FeatureMap):
 class ExactDecay(Decay):
     def derivatives(self, X, params):
         return [-X * self.terms(X, params)]
+
+
+class RMSProp(Rule):
+    def init(self, theta):
+        return np.zeros_like(theta)
+
+    def update(self, gradient, state, alpha):
+        state = 0.9 * state + 0.1 * gradient**2
+        return -alpha * gradient / (np.sqrt(state) + 1e-8), state

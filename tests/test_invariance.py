@@ -1,14 +1,10 @@
 """What must not change a result."""
 
 import pickle
-import pickletools
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -72,34 +68,6 @@ def test_block_size(model, seed, size):
 @given(models, seeds)
 def test_pickling(model, seed):
     check(model, seed, lambda model, X, y: scores(pickle.loads(pickle.dumps(model.fit(X, y))), X))
-
-
-@pytest.mark.parametrize("solver", ["preconditioned", "adam"])
-@pytest.mark.parametrize("feature_map", [None, "auto", np.tanh])
-def test_a_pickle_holds_no_private_class_and_no_rows(solver, feature_map):
-    X, y, _ = data.planted(0, 20_000)
-    model = GDNonlinearLogisticClassifier(feature_map, solver=solver, tol=None, max_iter=3)
-    blob = pickle.dumps(model.fit(X, y).partial_fit(X, y), protocol=3)
-    names = {argument for op, argument, _ in pickletools.genops(blob) if op.name == "GLOBAL"}
-    assert not [name for name in names if re.match(r"skgd.*[. ]_", name)]
-    assert len(blob) < 20_000
-
-
-def test_pickles_of_format_1_open_whole():
-    with (Path(__file__).parent / "pickles" / "format_1.pickle").open("rb") as file:
-        stored = pickle.load(file)
-    for model, X, y, expected, formula in stored:
-        assert_allclose(scores(model, X), expected, atol=1e-10)
-        assert model.formula() == formula
-        assert len(model.loss_curve_) == model.n_iter_ + 1
-        assert_allclose(scores(model.partial_fit(X, y), X), expected, atol=0.1)
-
-
-def test_a_pickle_from_the_future_is_refused():
-    model = GDLinearRegressor().fit(*data.regression())
-    model._model["format"] = 99
-    with pytest.raises(ValueError, match="format 99"):
-        pickle.loads(pickle.dumps(model))
 
 
 def test_threads_change_nothing_and_leave_nothing_changed():

@@ -1,0 +1,13 @@
+"""Frames that are stored as plain arrays."""
+
+import pandas as pd
+
+
+def as_input(X):
+    """Turn a dict into a frame. A column that is named after a time zone gets that zone."""
+    if not isinstance(X, dict):
+        return X
+    frame = pd.DataFrame(X)
+    for name in (name for name in X if "/" in name):
+        frame[name] = frame[name].dt.tz_localize("UTC").dt.tz_convert(name)
+    return frame
