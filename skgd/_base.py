@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -13,7 +13,8 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from skgd._data.rows import Rows
+from skgd._data.blocks import Block
+from skgd._data.rows import MemoryRows, Rows
 from skgd._data.survey import Survey
 from skgd._data.threads import borrowed_threads
 from skgd._fitted import FittedModel
@@ -21,8 +22,10 @@ from skgd._fitting import stored
 from skgd._fitting.separation import SEPARABLE, is_separable
 from skgd._fitting.start import Given, fresh_start, resumed_start
 from skgd._fitting.stepping import make_stepper, save_stepper
-from skgd._fitting.watching import Hooks, watching
-from skgd._objective.assemble import Task
+from skgd._fitting.stream import past_of, require_exact, with_classes
+from skgd._fitting.watching import Hooks, unfitted, watching
+from skgd._objective.assemble import Memory, Task
+from skgd._objective.design import Design
 from skgd._objective.objective import Objective, Settings
 from skgd._reporting.attributes import describe_history, describe_model, extend_history
 from skgd._types import Array
@@ -30,7 +33,6 @@ from skgd._validation.holdout import hold_out
 from skgd._validation.inputs import column_names, is_lazy
 from skgd._validation.parameters import check_parameters, resolve_map, resolve_rule
 from skgd.features import FeatureMap
-from skgd.solvers._curvature import Curvature
 from skgd.solvers._descend import Descent, Stopping, descend
 from skgd.solvers._history import History
 from skgd.solvers._problem import Point
@@ -116,7 +118,7 @@ class BaseDescent(CallbackSupportMixin, FittedModel):
         self
         """
         resume = bool(self.warm_start) and self.__sklearn_is_fitted__()
-        hooks = Hooks(self, X, y, sample_weight)
+        hooks = Hooks(self, X, y, sample_weight=sample_weight, X_val=X_val, y_val=y_val)
         draft = self._draft(X, resume)
         with borrowed_threads():
             rows = draft._read(X, y, sample_weight, reset=not resume).require_some()
@@ -127,7 +129,9 @@ class BaseDescent(CallbackSupportMixin, FittedModel):
             stepper = draft._stepper(objective, start, seed, resume)
             descent, warning = draft._descend(objective, stepper, start, validation, hooks)
             draft._note_history(objective, descent.history)
-            draft._note_result(objective, stepper, descent, stepper.curvature)
+            past = None if self._textbook else past_of(objective, descent.point, stepper.curvature)
+            draft._note_result(objective, stepper, descent, past)
+            draft.__dict__.pop("_first_row", None)
         if warning:
             warnings.warn(warning, ConvergenceWarning, stacklevel=3)
         hooks.end(draft.__dict__)
@@ -143,16 +147,50 @@ class BaseDescent(CallbackSupportMixin, FittedModel):
             rows = draft._read(X, y, sample_weight, reset=not resume)
             if rows.n_rows == 0:
                 return self
-            task = draft._task(rows, y, resume, **task_options).for_stream(self._textbook)
-            objective, start = draft._start(task, Given(), resume, stream=True)
-            stepper = draft._stepper(objective, start, draft._seed(resume), resume, stream=True)
-            stopping = Stopping(1, None) if self._textbook else Stopping(self.max_iter, STREAM_TOL)
-            descent = descend(stepper, start, stopping)
-            judge(descent, stepper, stopping)  # only divergence matters here
-            draft._note_history(objective, descent.ends(), extend=resume)
-            draft._note_result(objective, stepper, replace(descent, reason="partial_fit"))
+            first = draft.__dict__.pop("_first_row", None)
+            if first is not None:
+                draft._replay(Block(*first), rows, y, task_options)
+            elif not resume and rows.n_rows == 1:
+                draft._first_row = astuple(rows.sample(1).whole())
+            draft._learn_batch(draft._task(rows, y, resume, **task_options), resume)
         self.__dict__ = draft.__dict__
         return self
+
+    def _replay(self, first: Block, rows: Rows, y: Any, options: dict[str, Any]) -> None:
+        """A model of one row is that row, and is centred on it. So begin again with more."""
+        both = MemoryRows.joined([first, rows.sample(1).whole()]) if rows.n_rows == 1 else rows
+        task = self._task(both, y, True, **options).for_stream(self._textbook)
+        design = self._start(task, Given(), False)[0].design
+        task = self._task(MemoryRows.joined([first]), y, True, **options)
+        self._learn_batch(task, False, design)
+
+    def _learn_batch(self, task: Task, resume: bool, design: Design | None = None) -> None:
+        textbook = self._textbook
+        task = task.for_stream(textbook)
+        memory = stored.unpack_memory(self._memory, with_loss=not textbook) if resume else None
+        if memory and memory.classes and memory.classes.lopsided:
+            task = replace(task, settings=replace(task.settings, learns_map=False))
+        if design:
+            objective = task.objective(design.feature_map, design)
+            zero = design.from_user(design.spread(0, 0, design.feature_map.params_))
+            start = objective.evaluate(zero if textbook else task.plain_start(objective))
+        else:
+            objective, start = self._start(task, Given(), resume, memory)
+        if resume and self._schema.knows_durations:
+            require_exact(objective, objective.past)
+        stepper = self._stepper(objective, start, self._seed(resume), resume, stream=True)
+        tol = STREAM_TOL**2 if objective.quadratic else STREAM_TOL
+        stopping = Stopping(1, None) if textbook else Stopping(self.max_iter, tol)
+        descent = descend(stepper, start, stopping)
+        judge(descent, stepper, stopping)  # only divergence matters here
+        past, classes, fitted = None if textbook else past_of(objective, descent.point), None, None
+        if past and task.totals is not None:
+            descent.point, past, classes, fitted = with_classes(
+                objective, descent.point, past, memory, len(task.totals)
+            )
+        self._note_history(objective, descent.ends(), extend=resume)
+        descent.reason = "partial_fit"
+        self._note_result(objective, stepper, descent, past, classes, fitted)
 
     @property
     def _textbook(self) -> bool:
@@ -176,7 +214,7 @@ class BaseDescent(CallbackSupportMixin, FittedModel):
                 )
         if resume and self.fit_intercept != self._model["fit_intercept"]:
             raise ValueError("fit_intercept has changed, so the fitted model cannot be continued.")
-        draft = copy(self)
+        draft = copy(self) if resume else unfitted(self)
         draft.__dict__.pop("validation_loss_curve_", None)
         return draft
 
@@ -202,13 +240,12 @@ class BaseDescent(CallbackSupportMixin, FittedModel):
         return hold_out(rows, self.validation_fraction, self._classifies, seed)
 
     def _start(
-        self, task: Task, given: Given, resume: bool, stream: bool = False
+        self, task: Task, given: Given, resume: bool, memory: Memory | None = None
     ) -> tuple[Objective, Point]:
         textbook = self._textbook
         if not resume:
             feature_map = resolve_map(self.feature_map, type(self)._default_map)
             return fresh_start(task, feature_map, given, textbook)
-        memory = stored.unpack_memory(self._memory, with_loss=not textbook) if stream else None
         return resumed_start(task, *self._fitted(), given, textbook, memory)
 
     def _stepper(
@@ -233,7 +270,7 @@ class BaseDescent(CallbackSupportMixin, FittedModel):
         validate = None
         if validation is not None:
             validate = partial(objective.mean_loss, rows=self._encode(validation))
-        with watching(hooks, partial(self._snapshot, objective)) as watch:
+        with watching(hooks, partial(self._snapshot, objective, stepper)) as watch:
             descent = descend(stepper, start, stopping, validate, watch)
         warning = judge(descent, stepper, stopping)
         separable = self.tol is not None and is_separable(objective, descent)
@@ -252,24 +289,28 @@ class BaseDescent(CallbackSupportMixin, FittedModel):
         objective: Objective,
         stepper: Stepper,
         descent: Descent,
-        curvature: Curvature | None = None,
+        *summaries: Any,
     ) -> None:
         point = descent.point
         self.__dict__ |= self._describe(objective, point.theta)
         self.stop_reason_ = descent.reason
         self.alpha_ = float(stepper.alpha)
         self._stepping = save_stepper(stepper, point)
-        past = None if self._textbook else stored.past_of(objective, point, curvature)
-        self._memory = stored.pack_memory(objective, past)
+        root = getattr(objective, "root", None)
+        memory = Memory(objective.moments, objective.count, root, *summaries)
+        self._memory = stored.pack_memory(memory)
 
     def _describe(self, objective: Objective, theta: Array) -> dict[str, Any]:
         named = hasattr(self, "feature_names_in_")
         attributes = describe_model(objective, theta, column_names(self), named, self._flat)
         return attributes | {"_model": stored.pack_model(objective, theta)}
 
-    def _snapshot(self, objective: Objective, descent: Descent) -> dict[str, Any]:
+    def _snapshot(self, objective: Objective, stepper: Stepper, descent: Descent) -> dict[str, Any]:
         """Return the attributes of an estimator that predicts as if the descent had stopped."""
-        return self.__dict__ | self._describe(objective, descent.point.theta)
+        snapshot = copy(self)
+        snapshot._note_history(objective, descent.history)
+        snapshot._note_result(objective, stepper, replace(descent, reason="callback"))
+        return snapshot.__dict__
 
     def _objective_on(self, X: Any, y: Any, sample_weight: Any) -> Objective:
         """Return the fitted model's objective on the given rows."""

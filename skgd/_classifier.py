@@ -14,10 +14,12 @@ from skgd._docs import public_estimator
 from skgd._losses import log_probabilities, probabilities
 from skgd._objective.assemble import Task
 from skgd._reporting.scores import Scorer
+from skgd._schema.columns import as_array
 from skgd._types import Array
-from skgd._validation.inputs import column_names, read_labels
+from skgd._validation.inputs import column_names
 from skgd._validation.labels import Tally, class_factors, distinct, encode
 from skgd._validation.parameters import classic_map
+from skgd._validation.targets import read_labels
 
 
 @public_estimator
@@ -130,7 +132,7 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
         known = getattr(self, "classes_", None)
         if classes is None and known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        classes = known if classes is None else distinct(read_labels(classes))
+        classes = known if classes is None else distinct(read_labels(as_array(classes)))
         if known is not None and not np.array_equal(classes, known):
             raise ValueError(f"classes is {classes.tolist()}, but it was {known.tolist()} before.")
         self._partial_fit(X, y, sample_weight, classes=classes)

@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skgd._copying import plain_copy
 from skgd._data.rows import Rows
-from skgd._data.table import read_table
 from skgd._fitting import stored
 from skgd._objective.design import Design
 from skgd._reporting.formula import write_formula
 from skgd._reporting.scores import Scorer
+from skgd._schema.schema import Schema
 from skgd._types import Array
 from skgd._validation.inputs import column_names, is_lazy, read_columns, read_rows
 from skgd.features._text import quoted
@@ -30,6 +30,7 @@ class FittedModel(BaseEstimator):
     _classifies: ClassVar[bool]
     #: Whether the results drop the axis of the outputs, as they do for a one-dimensional target.
     _flat = False
+    _schema: Schema
 
     def formula(self, digits: int = 4) -> str:
         """Return the function that the model computes, as text.
@@ -49,7 +50,7 @@ class FittedModel(BaseEstimator):
             stored.unpack_memory(self._memory, with_loss=False).moments,
         )
         notes = [
-            f"# {quoted(names[j])} is in days since 1970-01-01 UTC" for j in self._time_columns
+            f"# {quoted(names[j])} is in days since 1970-01-01 UTC" for j in self._schema.times
         ]
         return "\n".join(
             [write_formula(*self._fitted(), moments, self._output_names(), names, digits), *notes]
@@ -84,9 +85,9 @@ class FittedModel(BaseEstimator):
         result = scorer(values, finish)
         if not is_lazy(X):
             return result
-        from skgd._data.dask_rows import map_rows
+        from skgd._dask.frames import map_rows
 
-        return map_rows(lambda part: scorer(read_table(part, min_rows=0).values, finish), X, result)
+        return map_rows(partial(scorer, finish=finish), self._schema, X, result)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Rows:
         return read_rows(self, X, y, sample_weight, type(self)._read_y, reset)
@@ -101,7 +102,13 @@ class FittedModel(BaseEstimator):
     def __copy__(self) -> Self:
         return plain_copy(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_schema": vars(self._schema)} if "_schema" in state else state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_model" in state:
             stored.check_format(state["_model"])
+            state = state | {"_schema": stored.unpack_schema(state)}
+            state.pop("_time_columns", None)
         super().__setstate__(state)

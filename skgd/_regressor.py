@@ -1,10 +1,12 @@
 """Least squares by gradient descent."""
 
+import warnings
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 
 from skgd._base import BaseDescent
 from skgd._data.blocks import Block
@@ -16,7 +18,8 @@ from skgd._docs import public_estimator
 from skgd._objective.assemble import Task
 from skgd._reporting.scores import Scorer
 from skgd._types import Array
-from skgd._validation.inputs import column_names, is_lazy, read_targets
+from skgd._validation.inputs import column_names, is_lazy
+from skgd._validation.targets import read_targets
 from skgd.features import Linear
 
 
@@ -84,7 +87,7 @@ class GDLinearRegressor(RegressorMixin, BaseDescent):
         return self._predict(X, np.ravel if self._flat else np.transpose)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R², averaged over the targets.
+        """Return R², averaged over the targets. For a single row it is NaN.
 
         Parameters
         ----------
@@ -98,6 +101,10 @@ class GDLinearRegressor(RegressorMixin, BaseDescent):
         rows = self._encode(self._rows_to_score(X, y, sample_weight))
         scorer = self._scorer()
         moments, errors = rows.sum(partial(_errors, scorer), scorer.design.width(rows.sparse))
+        if rows.n_rows < 2:
+            message = "R^2 score is not well-defined with less than two samples."
+            warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
+            return np.nan
         spread = moments.variance * moments.weight
         # scikit-learn's convention for a constant target: 1 if it is met, and else 0.
         return float(

@@ -17,7 +17,7 @@ from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
 from skgd.features import Cycles, Linear, Quadratic
 from tests import data
 from tests.maps import with_squares
-from tests.oracles import least_squares
+from tests.oracles import distance_to_optimum, least_squares
 from tests.outputs import scores
 
 KINDS = GDLinearRegressor, GDNonlinearLogisticClassifier
@@ -265,7 +265,10 @@ def test_partly_separable_classes_are_reported():
         GDNonlinearLogisticClassifier("linear", l2=0).fit(X, y)
 
 
-@pytest.mark.parametrize("labels", [["b", "a"], [True, False], [7.0, -2.0], [10**12, 3]])
+@pytest.mark.parametrize(
+    "labels",
+    [["b", "a"], [True, False], [7.0, -2.0], [10**12, 3], [decimal.Decimal(2), decimal.Decimal(1)]],
+)
 @pytest.mark.parametrize("wrap", [list, np.array, pd.Series, pd.Categorical, pl.Series])
 def test_any_labels(labels, wrap):
     X, y = data.classification()
@@ -312,6 +315,71 @@ def test_dates(wrap):
 
 
 def test_a_hopeless_wide_system_is_reported_early():
-    X = sparse.random_array((1500, 1500), density=0.005, rng=0, format="csr")
+    X = sparse.random_array((5000, 5000), density=0.0015, rng=0, format="csr")
     with pytest.warns(ConvergenceWarning, match="Raise l2"):
-        assert GDLinearRegressor().fit(X, data.noise(0, 1500, 0)).n_iter_ < 20
+        assert GDLinearRegressor().fit(X, data.noise(0, 5000, 0)).n_iter_ < 20
+
+
+@pytest.mark.parametrize("n_words", [1100, 2600])
+def test_nearly_collinear_columns_among_many(n_words):
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((9000, n_words), density=0.005, rng=rng, format="csr")
+    u = rng.uniform(-1.7, 1.7, 9000)
+    y = words @ rng.normal(size=n_words) + u**3 + u**4 + rng.normal(0, 0.1, 9000)
+    raw, centred = (
+        sparse.hstack([words, x[:, None] ** np.arange(1, 5)], format="csr")
+        for x in (2010 + 6 * u, u)
+    )
+    expected = GDLinearRegressor().fit(centred, y).predict(centred)
+    assert_allclose(GDLinearRegressor().fit(raw, y).predict(raw), expected, atol=1e-4)
+
+
+def test_a_wide_classifier_with_near_twins_is_at_its_optimum():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((6000, 1050), density=0.01, rng=rng).toarray()
+    hidden = rng.normal(size=6000)
+    X[:, 1] = (X[:, 0] != 0) * 1e-4 * hidden + X[:, 0]
+    y = hidden + X.sum(axis=1) - 5 > rng.logistic(size=6000)
+    model = GDNonlinearLogisticClassifier("linear", l2=1e-6).fit(sparse.csr_array(X), y)
+    assert distance_to_optimum(model, X, y) < 1e-6
+
+
+STEPS = np.arange(20)
+SPANS = [dt.timedelta(hours=int(hour)) for hour in STEPS]
+COLUMNS = {
+    "periods": (pd.period_range("2020", periods=20, freq="D"), 1),
+    "period objects": (pd.period_range("2020", periods=20, freq="D").astype(object), 1),
+    "dateutil zone": (pd.date_range("2020", periods=20, tz="dateutil/Asia/Tokyo"), 1),
+    "times of day": ([dt.time(hour) for hour in STEPS], 24),
+    "arrow times of day": (pd.array(list(map(dt.time, STEPS)), "time64[us][pyarrow]"), 24),
+    "durations": (pd.to_timedelta(SPANS), 24),
+    "duration objects": (pd.Series(SPANS, dtype=object), 24),
+    "large arrow integers": (pd.array(2**60 + 1 + STEPS * 2**30, "int64[pyarrow]"), 2.0**-30),
+}
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_kinds_of_column(name):
+    column, slope = COLUMNS[name]
+    X = pd.DataFrame({"when": column})
+    model = GDLinearRegressor().fit(X, STEPS)
+    assert_allclose(model.coef_, [slope])
+    assert_allclose(model.predict(X), STEPS, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "hide",
+    [
+        lambda y: [None, *y[1:].tolist()],
+        lambda y: np.array([pd.NA, *y[1:]]),
+        lambda y: pd.array([None, *y[1:]], dtype="Int64"),
+        lambda y: np.ma.masked_array(y, np.arange(len(y)) == 0),
+    ],
+)
+def test_a_missing_target_in_a_row_without_weight(kind, hide):
+    X, y = data.classification()
+    model = kind("linear").fit(X, hide(y), np.arange(len(y)) > 0)
+    assert_allclose(model.coef_, kind("linear").fit(X[1:], y[1:]).coef_)
+    with pytest.raises(ValueError, match="missing"):
+        model.fit(X, hide(y))

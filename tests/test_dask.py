@@ -94,6 +94,68 @@ def test_different_lengths(local):
         GDLinearRegressor().fit(lazy(X), lazy(Y[1:]))
 
 
+def shuffled_frames():
+    frame = pd.DataFrame({"a": X[:, 0], "y": 3 * X[:, 0], "w": W, "key": np.arange(1200) % 40})
+    frame, keys = dd.from_pandas(frame, 4), dd.from_pandas(pd.DataFrame({"key": range(40)}), 3)
+    return frame.sort_values("key"), frame.set_index("key"), frame.shuffle("key"), frame.merge(keys)
+
+
+def assert_rows_stay_paired():
+    for frame in shuffled_frames():
+        model = GDLinearRegressor().fit(frame[["a"]], frame.y, frame.w)
+        assert_allclose(model.coef_, [3])
+        assert model.score(frame[["a"]], frame.y) == pytest.approx(1)
+
+
+def assert_separate_shuffles_are_refused():
+    frame = shuffled_frames()[3]
+    for X, y in (
+        (frame[["a"]].values, frame.y.values),
+        (frame[["a"]], frame.y.compute()),
+        (frame[["a"]].compute(), frame.y),
+    ):
+        with pytest.raises(ValueError, match="same Dask shuffle"):
+            GDLinearRegressor().fit(X, y)
+    frame = frame.persist()
+    assert_allclose(GDLinearRegressor().fit(frame[["a"]].values, frame.y.values).coef_, [3])
+
+
+def test_shuffles(local):
+    assert_rows_stay_paired()
+    assert_separate_shuffles_are_refused()
+
+
+def test_an_index_in_another_order_is_refused(local):
+    frame = pd.DataFrame({"a": X[:, 0]})
+    backwards = dd.from_pandas(frame.a, 2).map_partitions(lambda part: part[::-1])
+    with pytest.raises(ValueError, match="different orders"):
+        GDLinearRegressor().fit(dd.from_pandas(frame, 2), backwards)
+
+
+@pytest.mark.parametrize("wrap", [lambda y: y, lazy, lambda y: lazy(y, 170)])
+def test_a_masked_target(local, wrap):
+    y = wrap(np.ma.masked_array(np.where(W, Y, 99), W == 0))
+    with pytest.raises(ValueError, match="missing"):
+        GDLinearRegressor().fit(lazy(X), y)
+    assert_same(GDLinearRegressor(), (lazy(X), y, W), (X, Y, W))
+
+
+@pytest.mark.parametrize("source", ["parquet", "objects", "text"])
+def test_dates(local, source, tmp_path):
+    days = pd.date_range("2020", periods=1200)
+    frame = pd.DataFrame({"a": X[:, 0], "day": days.date, "unused": 0.0, "y": Y})
+    with dask.config.set({"dataframe.convert-string": source == "text"}):
+        parts = dd.from_pandas(frame, 4)
+    if source == "parquet":
+        for i, part in enumerate(parts.partitions):
+            part.compute().to_parquet(tmp_path / f"{i}.parquet")
+        parts = dd.read_parquet(tmp_path)
+    model, columns = GDLinearRegressor(), ["a", "day"]
+    assert_same(model, (parts[columns], parts.y), (frame[columns], Y))
+    assert_same(model, (parts[columns], Y), (frame[columns], Y))
+    assert_allclose(model.predict(parts[columns]).compute(), model.predict(frame[columns]))
+
+
 # The cluster lives from here to the end of the file.
 
 
@@ -101,6 +163,11 @@ def test_different_lengths(local):
 @pytest.mark.parametrize("feature_map", [None, "auto", Linear() + Cycles(1), np.tanh])
 def test_a_cluster_matches_memory(client, kind, feature_map):
     assert_same(kind(feature_map), (lazy(X, 600), lazy(Y, 500), lazy(W, 77)), (X, Y, W))
+
+
+def test_shuffles_on_a_cluster(client):
+    assert_rows_stay_paired()
+    assert_separate_shuffles_are_refused()
 
 
 def test_predictions_are_lazy_and_scores_reduce(client):

@@ -1,6 +1,7 @@
 """Bad input gets an error that names the cause, and changes nothing."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,12 @@ BAD_X = [
     (FRAME.assign(b="red"), "'b' of X holds text.*OneHotEncoder"),
     (FRAME.assign(b=pd.Categorical([1, 2] * 20)), "'b' of X holds text or categories"),
     ([[1.0, "2"]] * 40, "'x1' of X holds text"),
+    (np.array([[1.0, pd.NA]] * 40), "'x1' of X contains a missing"),
+    (FRAME.assign(b=FRAME.b + 1j), "column 'b' of X is complex"),
+    (FRAME.assign(b=pd.Series([5, *DAYS[1:]], dtype=object)), "'b' of X mixes numbers and times"),
+    (FRAME["a"], r"got a Series. Pass X.to_frame\(\)"),
+    (pl.Series(X[:, 0]), r"got a Series. Pass X.to_frame\(\)"),
+    (DAYS, r"got a DatetimeIndex. Pass X.to_frame\(\)"),
     (X[:0], "0 sample"),
     (X[:, 0], "Expected 2D array"),
 ]
@@ -133,6 +140,10 @@ def test_bad_settings(kind, settings, message):
         (np.ones(40), {}, "one class"),
         (X[:, 0], {}, "continuous"),
         (np.array(["a", None] * 20), {}, "missing"),
+        ([np.nan, "a", "b", "a"] * 10, {}, "missing"),
+        (["a", 1] * 20, {}, "mixes types"),
+        (np.array(["2020", "NaT"] * 20, "datetime64[D]"), {}, "missing"),
+        ([Decimal(i) / 7 for i in range(40)], {}, "continuous"),
         (Y, {"class_weight": {"yes": 2}}, "class_weight names"),
         (Y, {"class_weight": {0: 0}}, "Class 0 has no weight"),
     ],
@@ -148,6 +159,22 @@ def test_changed_columns():
         model.predict(FRAME[["a"]])
     with pytest.raises(ValueError, match=r"'b' held times without a zone.*times with a zone"):
         model.predict(FRAME.assign(b=DAYS.tz_localize("UTC")))
+
+
+@pytest.mark.parametrize("labels", [[2020, 2021], [0, 1], [("a", 1), ("a", 2)]])
+def test_swapped_columns_whose_labels_are_no_strings(labels):
+    frame = pd.DataFrame(X, columns=labels)
+    model = GDLinearRegressor().fit(frame, Y)
+    assert_array_equal(model.predict(pd.DataFrame(X)), model.predict(frame))
+    with pytest.raises(ValueError, match=r"Column 0 of X was labelled .* same order"):
+        model.predict(frame[labels[::-1]])
+
+
+def test_durations_and_numbers_are_different_kinds():
+    waits = FRAME.assign(b=DAYS - DAYS[0])
+    for first, second in ((waits, FRAME), (FRAME, waits)):
+        with pytest.raises(ValueError, match=r"'b' held .* in fit, and now holds"):
+            GDLinearRegressor().fit(first, Y).predict(second)
 
 
 def test_limits():

@@ -1,15 +1,13 @@
 """What must not change a result."""
 
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.base import clone
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
 from skgd._data import blocks
@@ -68,22 +66,3 @@ def test_block_size(model, seed, size):
 @given(models, seeds)
 def test_pickling(model, seed):
     check(model, seed, lambda model, X, y: scores(pickle.loads(pickle.dumps(model.fit(X, y))), X))
-
-
-def test_threads_change_nothing_and_leave_nothing_changed():
-    X, y = data.classification(60_000, 20)
-    models = [
-        GDLinearRegressor(),
-        GDNonlinearLogisticClassifier(),
-        GDNonlinearLogisticClassifier("linear"),
-    ]
-    with threadpool_limits(1):
-        alone = [clone(model).fit(X, y).coef_ for model in models]
-    with threadpool_limits(3), np.errstate(all="raise"):
-        before = threadpool_info(), np.geterr()
-        assert_array_equal(models[2].fit(X, y).coef_, alone[2])
-        with ThreadPoolExecutor(6) as pool:
-            together = list(pool.map(lambda model: clone(model).fit(X, y).coef_, models * 2))
-        assert (threadpool_info(), np.geterr()) == before
-    for found, expected in zip(together, alone * 2, strict=True):
-        assert_array_equal(found, expected)

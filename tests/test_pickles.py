@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
+from skgd.features import Quadratic
 from tests import data
 from tests.outputs import scores
 from tests.pickles.frames import as_input
@@ -85,3 +86,23 @@ def test_a_pickle_from_the_future_is_refused():
     model._model["format"] = 99
     with pytest.raises(ValueError, match="format 99"):
         pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize("kind", [GDLinearRegressor, GDNonlinearLogisticClassifier])
+@pytest.mark.parametrize("feature_map", ["linear", Quadratic()])
+@pytest.mark.parametrize("solver", ["preconditioned", "gd"])
+def test_a_stream_of_single_rows_keeps_no_value(kind, feature_map, solver):
+    X, y = data.classification(30, 3)
+    X += [0, 1e3, -1e6]
+    model = kind(feature_map, solver=solver)
+    options = {"classes": [0, 1]} if hasattr(kind, "predict_proba") else {}
+    for row in range(30):
+        model.partial_fit(X[[row]], y[[row]], **options)
+    saved = pickle.dumps(model)
+    assert not [value for value in X.flat if value.tobytes() in saved]
+
+
+def test_a_fit_to_far_columns_keeps_no_value():
+    X, y = data.regression(10_000, 3)
+    saved = pickle.dumps(GDLinearRegressor().fit(X + 1e6, y))
+    assert not [value for value in (X + 1e6).flat if value.tobytes() in saved]

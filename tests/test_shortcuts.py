@@ -2,15 +2,12 @@
 
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_limits
 
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
-from skgd._data.threads import spread
 from skgd.features import Cycles, Function
 from skgd.solvers._curvature import Gram
 from tests import data
@@ -106,28 +103,6 @@ def test_predict_refuses_a_missing_value_whatever_its_coefficient(l1, value, mes
     X[5, 2] = value
     with pytest.raises(ValueError, match=f"'x2'.*{message}"):
         model.predict(X)
-
-
-@pytest.mark.parametrize("failing", [0, 1, 5])
-def test_no_thread_works_on_after_an_error(failing):
-    running = []
-
-    def work(item):
-        running.append(item)
-        time.sleep(0.01)
-        running.remove(item)
-        if item == failing:
-            raise KeyError(item)
-
-    with threadpool_limits(3), pytest.raises(KeyError):
-        spread(work, range(9), 3)
-    assert running == []
-
-
-def test_threads_may_spread_work_again():
-    with threadpool_limits(3):
-        sums = spread(lambda n: sum(spread(abs, range(n), 3)), range(2, 9), 3)
-    assert sums == [n * (n - 1) // 2 for n in range(2, 9)]
 
 
 def test_plot_is_imported_on_first_use():

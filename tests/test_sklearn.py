@@ -1,13 +1,17 @@
 """The estimators among scikit-learn's checks and tools."""
 
+from inspect import signature
+
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
+from sklearn.callback import FitCallback, ScoringMonitor
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.feature_selection import RFE, SelectFromModel
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, get_scorer, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -111,9 +115,10 @@ def test_routing_of_weights_and_a_transformed_validation_set():
     assert model.validation_loss_curve_[-1] == pytest.approx(np.mean((expected - y[150:]) ** 2))
 
 
-class StopAt:
+class StopAt(FitCallback):
     def __init__(self, step):
         self.step, self.coefs, self.torn_down = step, [], False
+        self.snapshots = []
 
     def setup(self, estimator, context):
         pass
@@ -123,6 +128,7 @@ class StopAt:
 
     def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
         self.coefs.append(fitted_estimator.coef_)
+        self.snapshots.append(fitted_estimator)
         return len(self.coefs) == self.step
 
     def teardown(self, estimator, context):
@@ -136,12 +142,47 @@ def test_a_callback_sees_each_step_and_can_stop():
     assert_array_equal(callback.coefs[:4], model.coef_path_[1:])
 
 
-def test_scoring_monitor():
-    monitor = ScoringMonitor(scoring="accuracy")
-    model = GDNonlinearLogisticClassifier("linear").set_callbacks(monitor)
-    model.fit(*data.classification())
-    scores = [row["accuracy"] for row in monitor.get_logs().data if row["task_name"] == "step"]
-    assert_allclose(scores, model.accuracy_curve_[1:])
+def test_a_snapshot_is_a_whole_estimator_with_nothing_of_an_earlier_fit():
+    X, y = data.regression()
+    model = GDLinearRegressor(solver="gd")
+    model.fit(
+        pd.DataFrame(X[:, :2], columns=["a", "b"]),
+        y,
+        X_val=pd.DataFrame(X[:9, :2], columns=["a", "b"]),
+        y_val=y[:9],
+    )
+    callback = StopAt(3)
+    model.set_callbacks(callback).fit(X, y)
+    snapshot, expected = callback.snapshots[1], GDLinearRegressor(solver="gd", tol=None, max_iter=2)
+    assert snapshot.formula() == expected.fit(X, y).formula()
+    assert_array_equal(snapshot.loss_curve_, expected.loss_curve_)
+    assert not hasattr(snapshot, "feature_names_in_")
+    assert not hasattr(snapshot, "validation_loss_curve_")
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_scoring_monitor(routing):
+    X, y = data.classification()
+    with sklearn.config_context(enable_metadata_routing=routing):
+        scorer = get_scorer("accuracy")
+        scorer = scorer.set_score_request(sample_weight=True) if routing else scorer
+        # Its first parameter is `scoring` in scikit-learn 1.9, and `scoring_train` from 1.10.
+        monitor = ScoringMonitor(
+            **{next(iter(signature(ScoringMonitor).parameters)): {"hits": scorer}}
+        )
+        model = GDNonlinearLogisticClassifier("linear").set_callbacks(monitor)
+        model.fit(X, y, np.ones(len(y)))
+    log = monitor.get_logs()
+    rows = log.data if hasattr(log, "data") else log.train_scores
+    assert_allclose(
+        [row["hits"] for row in rows if row["task_name"] == "step"], model.accuracy_curve_[1:]
+    )
+
+
+def test_r2_of_one_row_is_undefined():
+    X, y = data.regression()
+    with pytest.warns(UndefinedMetricWarning):
+        assert np.isnan(GDLinearRegressor().fit(X, y).score(X[:1], y[:1]))
 
 
 def test_progress_bar(capsys):

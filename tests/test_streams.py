@@ -121,3 +121,43 @@ def test_a_wide_sparse_stream():
 def test_refusals(settings, classes, message):
     with pytest.raises(ValueError, match=message):
         GDNonlinearLogisticClassifier(**settings).partial_fit(*data.classification(), classes)
+
+
+@pytest.mark.parametrize("feature_map", [None, "linear"])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(("size", "strays"), [(200, 0), (200, 0.01), (7, 0)])
+def test_rows_sorted_by_label(feature_map, n_classes, size, strays):
+    X, y = data.classification(3000, n_classes=n_classes)
+    X, rng = X * UNITS + OFFSETS, np.random.default_rng(0)
+    order = np.argsort(np.where(rng.random(len(y)) < strays, rng.permutation(y), y), kind="stable")
+    model, batch = (GDNonlinearLogisticClassifier(feature_map) for _ in range(2))
+    stream(model, X[order], y[order], size, classes=range(n_classes))
+    assert log_loss(y, model.predict_proba(X)) < 1.06 * log_loss(
+        y, batch.fit(X, y).predict_proba(X)
+    )
+
+
+def test_a_wide_sparse_stream_sorted_by_label():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((12_000, 3000), density=0.005, rng=rng, format="csr")
+    y = X @ rng.normal(size=3000) > rng.logistic(0, 0.5, 12_000)
+    order = np.argsort(y[:8000], kind="stable")
+    model = GDNonlinearLogisticClassifier("linear", l2=1e-4, standardize=False)
+    streamed = stream(model, X[order], y[order], 800, classes=[0, 1]).score(X[8000:], y[8000:])
+    assert streamed > model.fit(X[:8000], y[:8000]).score(X[8000:], y[8000:]) - 0.05
+
+
+@pytest.mark.parametrize("n_columns", [1100, 3000])
+def test_a_sparse_regression_stream_gives_the_batch_answer(n_columns):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((9000, n_columns), density=0.005, rng=rng, format="csr")
+    y = X @ rng.normal(size=n_columns) + rng.normal(size=9000)
+    expected = GDLinearRegressor().fit(X, y).coef_
+    assert_allclose(stream(GDLinearRegressor(), X, y, 4500).coef_, expected, atol=1e-5)
+
+
+def test_least_squares_refuses_a_stream_that_it_cannot_keep_exactly():
+    X, y = data.regression(20, 7000)
+    model = GDLinearRegressor(l2=1.0).partial_fit(X, y)
+    with pytest.raises(ValueError, match=r"7,001 parameters.*solver='adam'"):
+        model.partial_fit(X, y)

@@ -26,10 +26,6 @@ ROW_OVERHEAD = 4
 # Blocks go to threads in up to this many runs.
 RUNS = 8
 
-# glibc hands freed memory back to the system, and then faults it in again for the next block,
-# until it has seen one large array freed. That costs more than the arithmetic, so free one now.
-np.empty(30 * 2**20, dtype=np.uint8)
-
 
 @dataclass(eq=False, slots=True)
 class Block:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from skgd._caching import cached_property
 from skgd._data.matrices import dense, dot, gram, is_dense, shifted, square_sums, stack
 from skgd._types import Array, Matrix
 

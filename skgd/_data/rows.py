@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from skgd._data.blocks import BLOCK_VALUES, RUNS, Block, Cut
 from skgd._data.matrices import NARROW, is_dense, row_slices, slice_rows, take_rows
@@ -85,6 +86,19 @@ class MemoryRows(Rows):
     @classmethod
     def unlabelled(cls, X: Matrix) -> MemoryRows:
         return cls(X, np.empty((X.shape[0], 0)))
+
+    @classmethod
+    def joined(cls, blocks: Sequence[Block]) -> MemoryRows:
+        parts, y = [block.X for block in blocks], np.concatenate([block.y for block in blocks])
+        if all(map(is_dense, parts)):
+            X: Matrix = np.concatenate(parts)
+        else:
+            X = sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
+        if all(block.w is None for block in blocks):
+            return cls(X, y)
+        return cls(
+            X, y, np.concatenate([np.ones(len(b.y)) if b.w is None else b.w for b in blocks])
+        )
 
     def labelled(self, y: Array, w: Array | None) -> MemoryRows:
         """Return the same rows with other targets and weights, less those of weight zero."""

@@ -1,10 +1,10 @@
 """What feature maps may ask about the columns. Each answer is computed once, if at all."""
 
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
+from skgd._caching import cached_property
 from skgd._data.axis import Axis
 from skgd._data.blocks import Block
 from skgd._data.matrices import is_dense

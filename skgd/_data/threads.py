@@ -1,6 +1,7 @@
 """Run work on as many threads as the user allows BLAS, and hold BLAS to one meanwhile."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +12,12 @@ from threading import Lock, local
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+
+_lock = Lock()
+_this_thread = local()
 
 
 @dataclass
@@ -28,6 +32,8 @@ class _Loan:
         if self.borrowers == 0:
             self.limit = self.library.num_threads
             self._set(1)
+            # If another thread controls the limit, BLAS keeps its threads and lends none.
+            self.limit //= self.library.num_threads
         self.borrowers += 1
 
     def give_back(self) -> None:
@@ -36,21 +42,26 @@ class _Loan:
             self._set(self.limit)
 
     def _set(self, limit: int) -> None:
-        if self.limit == 1:
-            return
-        # threadpoolctl lets only one thread set OpenBLAS's limit, but a loan may end in another.
-        OpenBLASController.clear_controlling_thread(force=True)
-        self.library.set_num_threads(limit)
-        OpenBLASController.clear_controlling_thread()
+        # The thread that sets OpenBLAS's limit controls it until a threadpoolctl block ends, but a
+        # loan may end in another thread. So the limit is set in a block that limits nothing.
+        if self.limit > 1:
+            with _libraries("none").limit():
+                self.library.set_num_threads(limit)
 
 
-_lock = Lock()
-_this_thread = local()
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def _libraries(api: str) -> ThreadpoolController:
+    return _controller().select(user_api=api)
 
 
 @cache
 def _shared_loans() -> list[_Loan]:
-    return list(map(_Loan, ThreadpoolController().select(user_api="blas").lib_controllers))
+    return list(map(_Loan, _libraries("blas").lib_controllers))
 
 
 def _loans() -> list[_Loan]:
@@ -59,6 +70,7 @@ def _loans() -> list[_Loan]:
         _this_thread.loans = [
             _Loan(loan.library) if _per_thread(loan.library) else loan for loan in _shared_loans()
         ]
+        _this_thread.depth = 0
     return _this_thread.loans
 
 
@@ -76,6 +88,7 @@ def borrowed_threads() -> Iterator[None]:
         loans = _loans()
         for loan in loans:
             loan.take()
+        _this_thread.depth += 1
     outer = getattr(_this_thread, "n_threads", 0)
     _this_thread.n_threads = outer or min([loan.limit for loan in loans] or [os.cpu_count() or 1])
     try:
@@ -84,13 +97,28 @@ def borrowed_threads() -> Iterator[None]:
     finally:
         _this_thread.n_threads = outer
         with _lock:
+            _this_thread.depth -= 1
             for loan in loans:
                 loan.give_back()
 
 
+def _after_fork() -> None:
+    """Only the forking thread lives on in a child, so end the other threads' loans."""
+    _lock.release()
+    _pool.cache_clear()
+    for loan in _shared_loans() if _shared_loans.cache_info().currsize else ():
+        while loan.borrowers > getattr(_this_thread, "depth", 0):
+            loan.give_back()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork
+    )
+
+
 @cache
-def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
-    """Threads do not survive a fork, so each `process` has its own."""
+def _pool(n_threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads, "skgd-helper", _become_helper)
 
 
@@ -120,8 +148,13 @@ def spread(function: Callable[[Any], T], items: Sequence[Any], most: int) -> lis
         finally:
             waiting.clear()  # after an error the others need not go on
 
-    pool = _pool(n_threads - 1, os.getpid())
-    helpers = [pool.submit(work) for _ in range(min(n_threads, len(items), most) - 1)]
+    helpers = []
+    try:
+        for _ in range(min(n_threads, len(items), most) - 1):
+            helpers.append(_pool(n_threads - 1).submit(work))
+    except RuntimeError:  # Python is shutting down, or no thread can start
+        _pool(n_threads - 1).shutdown(cancel_futures=True)  # nothing may begin unwatched
+        _pool.cache_clear()
     try:
         work()
     finally:  # wait for them all; one that has not begun is busy with another fit

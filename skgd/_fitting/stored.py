@@ -4,19 +4,17 @@ Pickles must open in later releases, so this is arrays and builtins in plain dic
 them needs a new FORMAT, and a migration from the old one in `check_format`.
 """
 
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from skgd._data.moments import Moments
 from skgd._objective.assemble import Memory
+from skgd._objective.class_moments import ClassMoments
 from skgd._objective.design import Design
-from skgd._objective.least_squares import LeastSquares
 from skgd._objective.objective import Objective, Past
+from skgd._schema.schema import Schema
 from skgd._types import Array
 from skgd.features import FeatureMap
-from skgd.solvers._curvature import Curvature
-from skgd.solvers._problem import Point
 
 FORMAT = 1
 MOMENTS = "weight", "square_weight", "anchor", "offset", "scatter"
@@ -28,6 +26,13 @@ def check_format(stored: dict[str, Any]) -> None:
             f"This estimator was saved in format {stored['format']}, and this version of skgd "
             f"reads up to format {FORMAT}. Upgrade skgd."
         )
+
+
+def unpack_schema(state: dict[str, Any]) -> Schema:
+    if "_schema" in state:
+        return Schema(**state["_schema"])
+    names = tuple(state["feature_names_in_"]) if "feature_names_in_" in state else None
+    return Schema(state["n_features_in_"], names, bool(names), state["_time_columns"], False)
 
 
 def pack_model(objective: Objective, theta: Array) -> dict[str, Any]:
@@ -45,31 +50,35 @@ def unpack_design(feature_map: FeatureMap, stored: dict[str, Any]) -> Design:
     return Design(feature_map, stored["shift"], stored["origin"])
 
 
-def pack_memory(objective: Objective, past: Past | None) -> dict[str, Any]:
+def pack_memory(memory: Memory) -> dict[str, Any]:
+    classes = memory.classes and vars(memory.classes) | {
+        "moments": [own and _pack_moments(own) for own in memory.classes.moments]
+    }
     return {
-        "moments": {name: getattr(objective.moments, name) for name in MOMENTS},
-        "count": objective.count,
-        "root": objective.root if isinstance(objective, LeastSquares) else None,
-        "past": past and dict(vars(past)),
+        "moments": _pack_moments(memory.moments),
+        "count": memory.count,
+        "root": memory.root,
+        "past": memory.past and dict(vars(memory.past)),
+        "classes": classes,
+        "fitted": memory.fitted and dict(vars(memory.fitted)),
+    }
+
+
+def _pack_moments(moments: Moments) -> dict[str, Any]:
+    """The anchor may be a row, so it gives way to the mean."""
+    rest = (moments.anchor - moments.mean) + moments.offset
+    return {name: getattr(moments, name) for name in MOMENTS} | {
+        "anchor": moments.mean,
+        "offset": rest,
     }
 
 
 def unpack_memory(stored: dict[str, Any], with_loss: bool) -> Memory:
-    root, past = (stored["root"], stored["past"]) if with_loss else (None, None)
-    moments = Moments(**stored["moments"])
-    return Memory(moments, stored["count"], root, past and Past(**past))
-
-
-def past_of(objective: Objective, point: Point, used: Curvature | None = None) -> Past | None:
-    """Sum up the rows for later batches. A curvature that the descent `used` saves a pass."""
-    if isinstance(objective, LeastSquares):
-        return None
-    weight, ridge = objective.weight, objective.penalty.ridge
-    if used is None:
-        curvature = objective.data_curvature(point.theta)
-    else:
-        whole = used.as_array()
-        curvature = weight * (whole - (np.diag(ridge) if whole.ndim == 2 else ridge))
-    penalty, pull = objective.penalty.evaluate(point.theta)
-    value, gradient = weight * (point.value - penalty), weight * (point.gradient - pull)
-    return Past(point.theta, float(value), gradient, curvature, float(weight * point.accuracy))
+    memory = Memory(Moments(**stored["moments"]), stored["count"])
+    if not with_loss:
+        return memory
+    past, fitted = (stored.get(name) and Past(**stored[name]) for name in ("past", "fitted"))
+    if classes := stored.get("classes"):
+        moments = tuple(own and Moments(**own) for own in classes["moments"])
+        classes = ClassMoments(**classes | {"moments": moments})
+    return replace(memory, root=stored["root"], past=past, classes=classes, fitted=fitted)

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skgd._data.matrices import is_dense
 from skgd._data.moments import Moments, row_count
 from skgd._data.rows import Rows
 from skgd._data.survey import Survey
 from skgd._losses import Logistic, Loss, Softmax, SquaredError
+from skgd._objective.class_moments import ClassMoments
 from skgd._objective.dense import DenseObjective
 from skgd._objective.design import Design
 from skgd._objective.jacobian import Triangle
@@ -33,13 +35,17 @@ class Memory:
     count: float
     root: Array | None = None
     past: Past | None = None
+    #: Of a classifier's batches, and the rows of an earlier `fit`, which those leave out.
+    classes: ClassMoments | None = None
+    fitted: Past | None = None
 
     @property
     def kind(self) -> type[Objective] | None:
         """The objective that can go on from here; None if only the moments were kept."""
         if self.past is None:
             return None if self.root is None else LeastSquares
-        return DenseObjective if self.past.curvature.ndim == 2 else WideObjective
+        matrix = self.past.curvature
+        return DenseObjective if is_dense(matrix) and matrix.ndim == 2 else WideObjective
 
 
 @dataclass(frozen=True)
@@ -57,13 +63,15 @@ class Task:
     needs_rows: bool = False
     #: Whether four digits of each term are enough.
     rough: bool = False
+    #: Whether the rows are a batch, whose curvature must be formed anyway.
+    stream: bool = False
 
     def for_stream(self, textbook: bool) -> Task:
         settings = self.settings
         if self.totals is not None and not textbook:
             # A few rows are always separable, and a fit that runs away keeps nothing of them.
             settings = replace(settings, l2=settings.l2 or "auto", anchored=True)
-        return replace(self, settings=settings, needs_rows=textbook)
+        return replace(self, settings=settings, needs_rows=textbook, stream=True)
 
     def objective(
         self, feature_map: FeatureMap, kept: Design | None = None, memory: Memory | None = None
@@ -94,7 +102,7 @@ class Task:
                 f"{n_terms:,} terms for {self.n_outputs:,} output(s) make {size:,} parameters, and "
                 f"the limit is {MAX_PARAMETERS:,}. Use fewer columns or a smaller feature map."
             )
-        limit = SPARSE_MATRIX_LIMIT if self.rows.sparse else MATRIX_LIMIT
+        limit = SPARSE_MATRIX_LIMIT if self.rows.sparse and not self.stream else MATRIX_LIMIT
         quadratic = self.totals is None and len(feature_map.params_) == 0
         if quadratic and n_terms + self.n_outputs <= limit and not self.needs_rows:
             return LeastSquares

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from skgd._caching import cached_property
 from skgd._data.blocks import Block
 from skgd._data.rows import Rows
 from skgd._losses import Loss

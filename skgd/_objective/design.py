@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from skgd._caching import cached_property
 from skgd._data.blocks import Block
 from skgd._data.matrices import shifted
 from skgd._objective.terms import Terms

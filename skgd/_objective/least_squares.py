@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
+from skgd._caching import cached_property
 from skgd._data.blocks import Block
 from skgd._data.matrices import square_sums, stack
 from skgd._data.moments import Moments

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from skgd._caching import cached_property
 from skgd._data.blocks import Block
 from skgd._data.moments import Moments
 from skgd._data.rows import MemoryRows, Rows
@@ -15,7 +16,7 @@ from skgd._losses import Loss
 from skgd._objective.design import Design
 from skgd._objective.units import UserUnits
 from skgd._penalty import Penalty
-from skgd._types import Array
+from skgd._types import Array, Matrix
 from skgd.solvers._curvature import Curvature
 from skgd.solvers._problem import Point, Region
 
@@ -36,6 +37,8 @@ class Settings:
     anchored: bool = False
     #: Whether steps may rest on a sample. That changes no optimum, but it does change a rough fit.
     may_sample: bool = True
+    #: Whether the map's parameters may move.
+    learns_map: bool = True
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,17 @@ class Past:
     theta: Array
     value: float
     gradient: Array
-    #: A matrix, or its diagonal.
-    curvature: Array
+    #: A dense or sparse matrix, or its diagonal.
+    curvature: Matrix
     hits: float
 
     def dot(self, vector: Array) -> Array:
         return self.curvature @ vector if self.curvature.ndim == 2 else self.curvature * vector
+
+    def head(self, size: int) -> Past:
+        """Return the quadratic in the first parameters, with the others held."""
+        curvature = self.curvature[(slice(size),) * self.curvature.ndim]
+        return Past(self.theta[:size], self.value, self.gradient[:size], curvature, self.hits)
 
     def at(self, theta: Array) -> tuple[float, float, Array]:
         move = theta - self.theta
@@ -96,7 +104,7 @@ class Objective:
         if not self.loss.classifies:
             sizes = np.where(deviations > 0, deviations, means)[n_terms:]
             self.unit = np.where(sizes > 0, sizes, 1)
-        self.frozen = design.spread(settings.fit_intercept, scales, 1) == 0
+        self.frozen = design.spread(settings.fit_intercept, scales, settings.learns_map) == 0
         self.limits = design.feature_map._limits()
         plain = self.smooth and not len(self.limits.reach) and not np.count_nonzero(self.frozen)
         endless = np.full(design.size, np.inf)
@@ -154,18 +162,18 @@ class Objective:
         held = self.frozen
         if not self.smooth:
             held = held | self._crowded_out(theta, slope)
-        lower[held] = upper[held] = 0
         if len(self.limits.reach):
             tail = slice(self.design.n_weights, None)
             least, most, reach = self.limits
             lower[tail] = np.clip(least - theta[tail], -reach, 0)
             upper[tail] = np.clip(most - theta[tail], 0, reach)
+        lower[held] = upper[held] = 0
         return Region(slope, lower, upper)
 
     def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
         raise NotImplementedError
 
-    def data_curvature(self, theta: Array) -> Array:
+    def data_curvature(self, theta: Array) -> Matrix:
         """Return the summed Gauss-Newton matrix, or its diagonal, with past rows included."""
         raise NotImplementedError
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from skgd._caching import cached_property
 from skgd._objective.assemble import Task
 from skgd._objective.design import Design
 from skgd._objective.objective import Objective

@@ -18,11 +18,11 @@ ROUGH_GAIN, ROUGH_STEPS = 0.01, 30
 START_ROWS_PER_TERM, START_SHARE = (100, 700), 5
 
 
-def rough_fit(objective: Objective, start: Point) -> Point:
+def rough_fit(objective: Objective, start: Point, gain: float = ROUGH_GAIN) -> Point:
     def levelled(descent: Descent) -> bool:
-        return descent.previous.value - descent.point.value <= ROUGH_GAIN * descent.point.value
+        return descent.previous.value - descent.point.value <= gain * descent.point.value
 
-    stepper = Preconditioned(objective, Pace(), trusted=2 * ROUGH_GAIN)
+    stepper = Preconditioned(objective, Pace(), trusted=2 * gain)
     return descend(stepper, start, Stopping(ROUGH_STEPS, 1e-9), watch=levelled).point
 
 

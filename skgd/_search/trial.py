@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
 from scipy.special import gammainccinv
 
+from skgd._caching import cached_property
 from skgd._data.blocks import Block
 from skgd._data.matrices import dense, dot, rescaled_gram
 from skgd._losses import Loss

@@ -1,15 +1,16 @@
 """Turn X, y and sample_weight into rows, whether they are in memory or on Dask."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
-import numpy as np
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import validate_data
 
 from skgd._data.rows import MemoryRows, Rows
-from skgd._data.table import read_table
+from skgd._schema.schema import Schema, column_labels
+from skgd._schema.table import read_table
 from skgd._types import Array, Matrix
+from skgd._validation.targets import labelled_rows
 
 
 def is_lazy(data: Any) -> bool:
@@ -17,48 +18,37 @@ def is_lazy(data: Any) -> bool:
 
 
 def column_names(estimator: Any) -> list[str]:
-    if hasattr(estimator, "feature_names_in_"):
-        return list(estimator.feature_names_in_)
-    return _default_names(estimator.n_features_in_)
-
-
-@lru_cache(maxsize=1)
-def _default_names(n_columns: int) -> list[str]:
-    return [f"x{j}" for j in range(n_columns)]
+    return estimator._schema.names
 
 
 def read_columns(estimator: Any, X: Any, reset: bool) -> Matrix:
     """Return X as a matrix (a Dask X as one without rows), and note or check its columns."""
-    min_rows = 1
     if is_lazy(X):
-        from skgd._data.dask_rows import empty_like
+        from skgd._dask import frames
 
-        X, min_rows = empty_like(X), 0
-    named = hasattr(X, "columns") or hasattr(X, "column_names")
-    if named:  # a wrong set of columns is the better error, so it comes first
+        lazy, X = X, frames.without_rows(X)
+    else:
+        lazy = None
+    labels = column_labels(X)
+    if labels is not None:  # a wrong set of columns is the better error, so it comes first
         validate_data(estimator, X, reset=reset, skip_check_array=True)
-    values, times = read_table(X, min_rows)
-    if not named and reset:
+    table = read_table(X, min_rows=int(lazy is None))
+    if labels is None and reset:
         vars(estimator).pop("feature_names_in_", None)
-        estimator.n_features_in_ = values.shape[1]
-    elif not named and (
-        values.shape[1] != estimator.n_features_in_ or hasattr(estimator, "feature_names_in_")
+        estimator.n_features_in_ = table.values.shape[1]
+    elif labels is None and (
+        table.values.shape[1] != estimator.n_features_in_ or estimator._schema.named
     ):
-        validate_data(estimator, values, reset=reset, skip_check_array=True)
+        validate_data(estimator, table.values, reset=reset, skip_check_array=True)
     if reset:
-        estimator._time_columns = times
-    elif times != estimator._time_columns:
-        column = min(set(times.items()) ^ set(estimator._time_columns.items()))[0]
-        raise ValueError(
-            f"Column {column_names(estimator)[column]!r} held "
-            f"{estimator._time_columns.get(column, 'numbers')} in fit, and now holds "
-            f"{times.get(column, 'numbers')}. Convert it to the same kind."
-        )
-    return values
+        schema = Schema.of(X, table)
+        estimator._schema = schema if lazy is None else frames.complete(schema, lazy)
+    estimator._schema.check_labels(labels)
+    return estimator._schema.conform(table)
 
 
 def read_rows(
-    estimator: Any, X: Any, y: Any, w: Any, read_y: Callable[[Any], Array], reset: bool
+    estimator: Any, X: Any, y: Any, w: Any, read_y: Callable[[Array], Array], reset: bool
 ) -> Rows:
     """Return the rows whose weight is not zero."""
     if y is None:
@@ -66,70 +56,21 @@ def read_rows(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
     values = read_columns(estimator, X, reset)
+    if not any(map(is_lazy, (X, y, w))):
+        return labelled_rows(read_y, values, y, w)
+    from skgd._dask.partitions import Partitions, refuse_unpaired
+    from skgd._dask.rows import DaskRows
+
     if not is_lazy(X):
-        return _join(read_y, values, y, w)
-    from skgd._data.dask_rows import DaskRows
-
-    return DaskRows.of(X, y, w, partial(_read_part, read_y), values)
-
-
-def _read_part(read_y: Callable[[Any], Array], X: Any, y: Any, w: Any) -> MemoryRows:
-    return _join(read_y, read_table(X, min_rows=0).values, y, w)
+        refuse_unpaired(X, y, w)
+        return labelled_rows(read_y, values, *(v.compute() if is_lazy(v) else v for v in (y, w)))
+    read = partial(_read_partition, estimator._schema, read_y)
+    return DaskRows.of(Partitions(X, y, w), read, values)
 
 
-def _join(read_y: Callable[[Any], Array], values: Matrix, y: Any, w: Any) -> MemoryRows:
-    n_rows, y = values.shape[0], read_y(y)
-    if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows but y has {len(y)}. They must have the same number.")
-    rows = MemoryRows(values, y)
-    rows = rows if w is None else rows.labelled(y, _read_weights(w, n_rows))
-    if rows.y.dtype.kind == "f" and not np.isfinite(rows.y).all():
-        fault = "NaN" if np.isnan(rows.y).any() else "infinity"
-        raise ValueError(f"Input y contains {fault}. Drop those rows, or give them weight 0.")
-    return rows
+def _read_partition(
+    schema: Schema, read_y: Callable[[Array], Array], X: Any, y: Any, w: Any
+) -> MemoryRows:
+    from skgd._dask.frames import decode
 
-
-def _read_weights(w: Any, n_rows: int) -> Array:
-    w = _numbers(w, "sample_weight")
-    w = np.full(n_rows, w) if w.ndim == 0 else w
-    if w.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {w.shape}, but X has {n_rows} rows.")
-    if not np.isfinite(w).all():
-        raise ValueError("sample_weight contains NaN or infinity.")
-    if (w < 0).any():
-        raise ValueError(f"sample_weight contains a negative value, {w.min():g}.")
-    return w
-
-
-def _numbers(data: Any, name: str) -> Array:
-    values = _array(data, name)
-    try:
-        if values.dtype.kind not in "fiubO":
-            raise TypeError(f"its type is {values.dtype}")
-        return values.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers, with none missing: {error}.") from None
-
-
-def _array(data: Any, name: str) -> Array:
-    if np.ma.is_masked(data):
-        raise ValueError(f"{name} contains missing (masked) values. Drop those rows.")
-    values = np.asarray(data)
-    if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, but {name} is complex.")
-    return values
-
-
-def read_targets(y: Any) -> Array:
-    """Return regression targets with one column each."""
-    y = _numbers(y, "y")
-    if y.ndim not in (1, 2) or y.shape[1:] == (0,):
-        raise ValueError(f"y must have one or two dimensions, got shape {y.shape}.")
-    return y[:, None] if y.ndim == 1 else y
-
-
-def read_labels(y: Any) -> Array:
-    y = _array(y, "y")
-    if y.ndim not in (1, 2):
-        raise ValueError(f"y should be a 1d array, got shape {y.shape}.")
-    return y if y.ndim == 1 else column_or_1d(y, warn=True)
+    return labelled_rows(read_y, decode(schema, X), y, w)

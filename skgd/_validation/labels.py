@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from skgd._data.rows import MemoryRows, Rows
+from skgd._schema.columns import is_missing
 from skgd._types import Array
 
 MAX_CLASSES = 10_000
@@ -59,11 +60,8 @@ def distinct(y: Array) -> Array:
         labels = np.array([low, high] if low < high else [low])
     else:
         labels = np.unique(y)
-    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
-        raise ValueError(
-            "Unknown label type: continuous. y has values that are not whole numbers, and a "
-            "classifier needs classes. To predict a number, use GDLinearRegressor."
-        )
+    if labels.dtype.kind == "f":
+        _require_whole(labels)
     if len(labels) > MAX_CLASSES:
         raise ValueError(f"y has {len(labels):,} classes, and the limit is {MAX_CLASSES:,}.")
     return labels
@@ -74,18 +72,30 @@ def _holds_only(y: Array, low: Any, high: Any) -> bool:
     return neighbours or bool(((y == low) | (y == high)).all())
 
 
+def _require_whole(labels: Array) -> None:
+    if not (np.isfinite(labels) & (labels == np.round(labels))).all():
+        raise ValueError(
+            "Unknown label type: continuous. y has values that are not whole numbers, and a "
+            "classifier needs classes. To predict a number, use GDLinearRegressor."
+        )
+
+
 def _distinct_objects(y: Array) -> Array:
-    labels = list(Counter(y))
-    if all(isinstance(label, Real | np.bool_) for label in labels):
-        numbers = np.array(labels)
-        if not np.isnan(numbers).any():
-            return np.sort(numbers)
-    elif len(set(map(type, labels)) - {np.str_}) <= 1 and labels[0] is not None:
-        return np.sort(np.array(labels, dtype=object))
-    raise ValueError(
-        "Unknown label type: y contains a missing value (NaN or None) or mixes types, as in "
-        f"{labels[:10]}. Drop those rows, or convert the labels to one type."
-    )
+    labels = np.fromiter(set(y), object)
+    if is_missing(labels).any():
+        raise ValueError(
+            "Input y contains a missing value (NaN or None). Drop those rows, or give them "
+            "weight 0."
+        )
+    if all(isinstance(label, Real | Decimal | np.bool_) for label in labels):
+        _require_whole(labels.astype(np.float64))
+        return np.sort(np.array(labels.tolist()))
+    if len(set(map(type, labels)) - {np.str_}) > 1:
+        raise ValueError(
+            f"Unknown label type: y mixes types, as in {sorted(labels, key=repr)[:10]}. Convert "
+            "the labels to one type."
+        )
+    return np.sort(labels)
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array | None:

@@ -15,7 +15,7 @@ from skgd._copying import plain_copy
 from skgd._data.blocks import BLOCK_VALUES
 from skgd._data.matrices import dense
 from skgd._data.survey import LARGEST, Survey
-from skgd._data.table import read_table
+from skgd._schema.table import read_table
 from skgd._types import Array, Matrix
 from skgd.features._text import Written, quoted
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from skgd._data.survey import Survey
-from skgd._data.table import DAY
+from skgd._schema.columns import DAY
 from skgd._types import Array, Matrix
 from skgd.features._pairs import Pairs, phasors
 from skgd.features._text import Written, number, plus, quoted

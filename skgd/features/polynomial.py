@@ -89,7 +89,10 @@ class Quadratic(FeatureMap):
         self.centre_ = moments.mean[own] * survey.centred
         # Products of all columns must keep their zeros; a few chosen ones need not.
         self.shift_ = self.centre_ if self.select else moments.far_mean[own] * survey.centred
-        self.low_, self.high_ = survey.range.low[own], survey.range.high[own]
+        ends = (
+            survey.range if self.select else np.outer([-np.inf, np.inf], np.ones(len(survey.names)))
+        )
+        self.low_, self.high_ = ends[0][own], ends[1][own]
         self.deviation_ = np.sqrt(moments.variance[own])
         self.pairs_ = np.tile(np.arange(0 if self.select else n), (2, 1))
         if self.interactions and not self.select:

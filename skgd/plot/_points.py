@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, cast
 
 import narwhals.stable.v2 as nw
@@ -10,8 +9,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_consistent_length
 
+from skgd._caching import cached_property
 from skgd._data.matrices import dense
-from skgd._data.table import ZONED, read_series, read_table
+from skgd._schema.columns import NAIVE, ZONED, decode_series
+from skgd._schema.table import read_table
 from skgd._types import Array
 from skgd._validation.inputs import is_lazy
 from skgd.features.base import column_position
@@ -47,13 +48,14 @@ class Points:
         self.names = list(X.columns) if framed else [f"x{j}" for j in range(n_columns)]
         if framed:
             usable = {j: s for j, s in enumerate(self._sample.iter_columns()) if _has_axis(s.dtype)}
-            read = {j: read_series(series) for j, series in usable.items()}
+            read = {j: decode_series(series) for j, series in usable.items()}
             self.values = {
                 j: np.asarray(values, dtype=np.float64) for j, (values, _) in read.items()
             }
-            self.times = {j: kind for j, (_, kind) in read.items() if kind}
+            self.times = {j: kind for j, (_, kind) in read.items() if kind in (NAIVE, ZONED)}
         else:
-            matrix, self.times = read_table(self.X)
+            matrix, kinds = read_table(self.X)
+            self.times = {j: kind for j, kind in kinds.items() if kind in (NAIVE, ZONED)}
             self.values = dict(enumerate(matrix.T.astype(np.float64)))
 
     def variable(self, column: int) -> Variable:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from skgd._data.matrices import dense
-from skgd._data.table import read_table
 from skgd._losses import probabilities
+from skgd._schema.table import read_table
 from skgd._types import Array
 from skgd.plot import _style as style
 from skgd.plot._fit import CURVE_POINTS
@@ -172,7 +172,7 @@ def _cycle_panel(points: Points, cycle: Any, residuals: _Residuals) -> Panel:
     amplitude, phase = (np.ravel(part)[residuals.output] for part in (cycle.amplitude, cycle.phase))
     grid = np.linspace(0, cycle.period, CURVE_POINTS[0])
     curve, at_points = (amplitude * np.sin(2 * np.pi * v / cycle.period + phase) for v in (grid, x))
-    unit = " days" if column in estimator._time_columns else ""
+    unit = " days" if column in estimator._schema.times else ""
     variable = style.Variable(f"{subject.input_names()[column]}, folded")
     title = f"cycle of {cycle.period:.5g}{unit}"
     return Panel(variable, title, (grid, curve), residuals.added_to(x, at_points))

@@ -8,13 +8,14 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular, svd
+from scipy.sparse.linalg import LinearOperator, cg
 
 from skgd._types import Array
 
 # Singular values this small beside the largest are rounding error, not information.
 RANK_TOLERANCE = 2e-14
-# Conjugate gradients stop when the residual has shrunk by this much, or after so many products.
-FORCING, MAX_PRODUCTS = 0.03, 500
+# Conjugate gradients shrink the residual by this much at least, within so many products.
+FORCING, MAX_PRODUCTS = 0.03, 5000
 # Beyond so many parameters, one factorisation serves up to so many BFGS updates.
 SMALL, MAX_UPDATES = 40, 20
 
@@ -202,11 +203,11 @@ class Diagonal(Curvature):
         self.means = means
         self._leads = np.arange(len(means)) * means.shape[1]
         taken = diagonal[self._leads, None] * means**2
-        self._centred = diagonal.copy()
-        self._centred[: means.size] -= np.minimum(taken.ravel(), 0.999 * diagonal[: means.size])
+        self.centred = diagonal.copy()
+        self.centred[: means.size] -= np.minimum(taken.ravel(), 0.999 * diagonal[: means.size])
 
     def dot(self, vector: Array) -> Array:
-        return self._spread(self._centred * self._gather(vector, self.means), self.means)
+        return self._spread(self.centred * self._gather(vector, self.means), self.means)
 
     def _gather(self, vector: Array, means: Array) -> Array:
         result = vector.copy()
@@ -222,7 +223,7 @@ class Diagonal(Curvature):
 
     def _factor(self, free: Array) -> Solve:
         means = -self.means * free[self._leads, None]
-        inverse = np.where(free, 1 / self._centred, 0)
+        inverse = np.where(free, 1 / self.centred, 0)
 
         def solve(vector: Array) -> Array:
             return self._gather(inverse * self._spread(_embed(vector, free), means), means)[free]
@@ -231,12 +232,20 @@ class Diagonal(Curvature):
 
 
 class Implicit(Curvature):
-    """P as a function that passes over the data, solved by conjugate gradients."""
+    """P as a function that passes over the data, solved by conjugate gradients.
 
-    def __init__(self, product: Solve, approximation: Diagonal) -> None:
+    In centred terms P is at least the diagonal matrix `least`. Residuals are measured in the norm
+    of its inverse, which bounds the error; a solve goes on until that is below `target`.
+    """
+
+    def __init__(
+        self, product: Solve, approximation: Diagonal, least: Array, target: float = np.inf
+    ) -> None:
         self.product = product
         self.approximation = approximation
         self.diagonal = approximation.diagonal
+        self.least = least
+        self.target = target
 
     def dot(self, vector: Array) -> Array:
         return self.product(vector)
@@ -244,29 +253,34 @@ class Implicit(Curvature):
     def quick(self) -> Curvature:
         return self.approximation
 
+    def error_bound(self, slope: Array, free: Array) -> Array:
+        """Bound each entry of P⁻¹·slope. A short solve would miss nearly collinear terms."""
+        scale, means = self._scaling(free)
+        return scale * np.linalg.norm(scale * self.approximation._spread(slope, means))
+
+    def _scaling(self, free: Array) -> tuple[Array, Array]:
+        scale = np.where(free & (self.least > 0), self.least**-0.5, 0)
+        return scale, -self.approximation.means * free[self.approximation._leads, None]
+
     def _factor(self, free: Array) -> Solve:
-        precondition = self.approximation._factor(free)
+        (scale, means), rough = self._scaling(free), self.approximation
+
+        def push(vector: Array) -> Array:
+            return rough._gather(scale * vector, means)
+
+        def pull(vector: Array) -> Array:
+            return scale * rough._spread(vector, means)
+
+        shape, inverse = (len(free),) * 2, np.where(scale > 0, self.least / rough.centred, 0)
+        system = LinearOperator(shape, lambda v: pull(self.product(push(v))), dtype=float)
+        jacobi = LinearOperator(shape, lambda v: inverse * v, dtype=float)
 
         def solve(vector: Array) -> Array:
-            solution, residual = np.zeros(len(vector)), vector.copy()
-            direction = precondition(residual)
-            size = start = residual @ direction
-            self.gave_up = False
-            for _ in range(MAX_PRODUCTS):
-                image = self.product(_embed(direction, free))[free]
-                bend = direction @ image
-                if not bend > 0:
-                    break
-                solution += size / bend * direction
-                residual -= size / bend * image
-                improved = precondition(residual)
-                size, previous = residual @ improved, size
-                if size < FORCING**2 * start:
-                    break
-                direction = improved + size / previous * direction
-            else:
-                self.gave_up = True
-            return solution
+            slope = pull(_embed(vector, free))
+            goal = min(FORCING * np.linalg.norm(slope), self.target)
+            solution, failed = cg(system, slope, rtol=0, atol=goal, maxiter=MAX_PRODUCTS, M=jacobi)
+            self.gave_up = failed > 0
+            return np.nan_to_num(push(solution)[free], posinf=0, neginf=0)
 
         return solve
 

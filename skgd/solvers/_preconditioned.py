@@ -6,7 +6,7 @@ import numpy as np
 
 from skgd._types import Array
 from skgd.solvers._bounded import movable, newton_move
-from skgd.solvers._curvature import Curvature, Gram
+from skgd.solvers._curvature import Curvature, Gram, Implicit
 from skgd.solvers._problem import Point, Problem, Region, rounding
 from skgd.solvers._stepper import Pace, Stepper, top_eigenvalue
 
@@ -22,8 +22,6 @@ GOAL = 1e-6
 CREEP_STEPS, CREEP_GAIN = 200, 1e-4
 # A step longer than FAR is stretched, for an R² of up to MOST_EXPLAINED.
 FAR, MOST_EXPLAINED = 0.1, 0.6
-# Conjugate gradients that give up on so many steps would need hours.
-MAX_UNSOLVED = 10
 # Over a step shorter than this the curvature hardly changes.
 NEARBY = 0.01
 # Stop without the next step if it is this many times below the tolerance.
@@ -43,7 +41,7 @@ class Preconditioned(Stepper):
         self._taken_at = math.inf
         self._rough = problem.curvature_costs[0] < problem.curvature_costs[1]
         self._length = self._remaining = math.inf
-        self._idle_steps = self._n_unsolved = 0
+        self._idle_steps = 0
         self._caution = 1.0
         self._mark = n_steps, math.inf
 
@@ -94,8 +92,11 @@ class Preconditioned(Stepper):
         """Estimate the distance that is left, and notice a descent that is getting nowhere."""
         assert self.curvature is not None
         ratio = min(length / self._length, 0.9) if self._length > 0 else 0.0
-        sure = self.curvature.exact and self.curvature.quick() is self.curvature
-        self._remaining = length if sure else length * max(1, 2 * ratio / (1 - ratio))
+        self._remaining = length * (1 if self.curvature.exact else max(1, 2 * ratio / (1 - ratio)))
+        if isinstance(self.curvature, Implicit):
+            region = self.problem.region(reached.theta, reached.gradient, guarded=False)
+            bound = self.curvature.error_bound(region.slope, movable(region) & self._free(reached))
+            self._remaining = self.problem.distance(bound, self.curvature)
         idle = ratio > 0.5 and abs(point.value - reached.value) <= rounding(
             self.problem, point.value
         )
@@ -106,9 +107,7 @@ class Preconditioned(Stepper):
             self._mark = self.n_steps, reached.value
         slow = self.n_steps - self._mark[0] > CREEP_STEPS
         self.creeping = slow and self.automatic and not self.problem.linear.all()
-        if self.curvature.gave_up:
-            self._remaining, self._n_unsolved = math.inf, self._n_unsolved + 1
-            self.creeping |= self._n_unsolved >= MAX_UNSOLVED
+        self.creeping |= self.curvature.gave_up
 
     def _plan(self, point: Point, region: Region) -> tuple[Array, float]:
         """Bring the curvature up to date as far as that pays, and return the move it gives."""

@@ -1,0 +1,1 @@
+"""Data on Dask. This package is imported only when such data comes."""

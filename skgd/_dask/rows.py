@@ -1,0 +1,89 @@
+"""Rows on Dask. Each partition becomes rows in memory on its worker, and only sums come back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from skgd._caching import cached_property
+from skgd._dask.partitions import Partitions
+from skgd._data.blocks import Block
+from skgd._data.matrices import is_dense
+from skgd._data.rows import NO_ROWS, MemoryRows, Rows
+from skgd._data.survey import SAMPLE_ROWS
+from skgd._data.threads import borrowed_threads
+from skgd._types import Matrix
+
+T = TypeVar("T")
+
+# The most values of X that a sample brings to the client.
+SAMPLE_VALUES = 2**22
+
+
+@dataclass
+class _Source:
+    """The user's collections, and the number of rows once a pass has counted them."""
+
+    partitions: Partitions
+    read: Callable[..., MemoryRows]
+    n_columns: int
+    n_rows: int | None = None
+
+
+@dataclass
+class DaskRows(Rows):
+    source: _Source
+    sparse: bool
+    #: What `relabel` has asked for. It is redone on each pass, so that workers hold nothing.
+    steps: tuple[Callable[[MemoryRows], MemoryRows], ...] = ()
+
+    @classmethod
+    def of(cls, partitions: Partitions, read: Callable[..., MemoryRows], empty: Matrix) -> DaskRows:
+        return cls(_Source(partitions, read, empty.shape[1]), not is_dense(empty))
+
+    @property
+    def n_rows(self) -> int:  # type: ignore[override]
+        if self.source.n_rows is None:
+            self.reduce(lambda part: None)
+        assert self.source.n_rows is not None
+        return self.source.n_rows
+
+    def reduce(self, function: Callable[[MemoryRows], T]) -> T:
+        visit = partial(_visit, self.source.read, self.steps, function)
+        self.source.n_rows, result = self.source.partitions.reduce(visit)
+        if self.source.n_rows == 0:
+            raise ValueError(NO_ROWS)
+        return result
+
+    def relabel(self, function: Callable[[MemoryRows], MemoryRows]) -> DaskRows:
+        return replace(self, steps=(*self.steps, function))
+
+    def sample(self, size: int) -> MemoryRows:
+        return self._gathered.sample(size)
+
+    @cached_property
+    def _gathered(self) -> MemoryRows:
+        """The one sample that comes to the client. Smaller ones are drawn from it."""
+        share = min(SAMPLE_ROWS, max(SAMPLE_VALUES // self.source.n_columns, 64)) / self.n_rows
+        return MemoryRows.joined(self.reduce(partial(_sample, share)))
+
+
+def _visit(
+    read: Callable[..., MemoryRows],
+    steps: tuple[Callable[[MemoryRows], MemoryRows], ...],
+    function: Callable[[MemoryRows], Any],
+    *arrays: Any,
+) -> tuple[int, Any]:
+    with borrowed_threads():
+        part = read(*arrays)
+        for step in steps:
+            part = step(part) if part.n_rows else part
+        return part.n_rows, function(part) if part.n_rows else None
+
+
+def _sample(share: float, part: MemoryRows) -> list[Block]:
+    return [part.sample(int(np.ceil(share * part.n_rows))).whole()]

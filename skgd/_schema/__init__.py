@@ -1,0 +1,1 @@
+"""Each column's name and kind, and how any input becomes a matrix of numbers."""

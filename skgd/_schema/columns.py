@@ -1,0 +1,143 @@
+"""Decode one column. Times become days since 1970, and spans of time become days."""
+
+import datetime as dt
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from skgd._types import Array
+
+# The kinds of column, worded for error messages. Pickles hold these strings.
+NUMBERS, DURATIONS, TIMES_OF_DAY = "numbers", "durations", "times of day"
+NAIVE, ZONED = "times without a zone", "times with a zone"
+TEXT, COMPLEX = "text or categories", "complex numbers"
+# A column with no values at all could be of any kind.
+EMPTY = "no values"
+
+DAY = np.timedelta64(1, "D")
+SECONDS_PER_DAY = 86_400
+
+
+class Column(NamedTuple):
+    values: Array
+    kind: str = NUMBERS
+
+
+def as_array(data: Any) -> Array:
+    """Convert to numpy without hiding a missing value, as a mask or a list with text would."""
+    values = np.asarray(data)
+    if np.ma.is_masked(data):
+        return np.where(np.ma.getmask(data), np.array(None), values)
+    turned_to_text = values.dtype.kind in "US" and not hasattr(data, "dtype")
+    if turned_to_text and not all(isinstance(v, str | bytes) for v in np.array(data, object).flat):
+        return np.array(data, object)
+    return values
+
+
+def is_missing(values: Array) -> Array:
+    """Mark NaN, NaT, None and pandas' NA."""
+    if values.dtype != object:
+        return values != values
+    marks = (v is None or type(v).__name__ == "NAType" or (v != v) is True for v in values.flat)
+    floats = (isinstance(v, np.generic) and v != v for v in values.flat)
+    return (np.fromiter(marks, bool) | np.fromiter(floats, bool)).reshape(values.shape)
+
+
+def decode_series(series: Any) -> Column:
+    dtype, name = series.dtype, series.name
+    if dtype == nw.Unknown:  # to narwhals; among these are pandas' periods and dateutil's zones
+        native = series.to_native()
+        if hasattr(native.dtype, "freq"):
+            return decode_array(native.dt.to_timestamp().to_numpy(), name)
+        if hasattr(native.dtype, "tz"):
+            return Column(_days(native.dt.tz_convert(None).to_numpy()), ZONED)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return Column(_days(utc.to_numpy()), ZONED)
+    if dtype in (nw.Categorical, nw.Enum):
+        raise _refusal(name, TEXT)
+    if dtype in (nw.Int128, nw.UInt128):  # numpy has no such type
+        series = series.cast(nw.Float64)
+    if dtype == nw.Date:  # or Arrow's would come one object at a time
+        series = series.cast(nw.Datetime("ms"))
+    return decode_array(series.to_numpy(), name)
+
+
+def decode_array(values: Array, name: str) -> Column:
+    if values.dtype.kind == "M":
+        return Column(_days(values), NAIVE)
+    if values.dtype.kind == "m":
+        return Column(values / DAY, DURATIONS)
+    if values.dtype.kind in "fiub":
+        return Column(values)
+    if values.ndim != 1:
+        raise ValueError(f"Column {name!r} of X holds lists or records. Make each a column.")
+    return _decode_objects(values.astype(object, copy=False), name)
+
+
+def _days(times: Array) -> Array:
+    days = times.astype("datetime64[D]")  # whole days apart, so any resolution rounds alike
+    return (days - np.datetime64(0, "D")) / DAY + (times - days) / DAY
+
+
+def _decode_objects(values: Array, name: str) -> Column:
+    present = ~is_missing(values)
+    objects = values[present]
+    examples = {(type(v), getattr(v, "tzinfo", None) is None): v for v in objects}
+    kinds = sorted(set(map(_kind_of, examples.values()))) or [EMPTY]
+    if refused := {TEXT, COMPLEX}.intersection(kinds):
+        raise _refusal(name, refused.pop())
+    if len(kinds) > 1:
+        raise mixture(name, *kinds[:2])
+    decoded = np.full(len(values), np.nan)
+    try:
+        decoded[present] = _as_numbers(objects, kinds[0])
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Column {name!r} of X cannot be read as numbers: {error}") from None
+    return Column(decoded, kinds[0])
+
+
+def _kind_of(value: Any) -> str:
+    if isinstance(value, str | bytes):
+        return TEXT
+    if isinstance(value, complex | np.complexfloating):
+        return COMPLEX
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return DURATIONS
+    if isinstance(value, dt.time):
+        return TIMES_OF_DAY
+    if isinstance(value, dt.date | np.datetime64) or hasattr(value, "start_time"):  # a period
+        return NAIVE if getattr(value, "tzinfo", None) is None else ZONED
+    return NUMBERS
+
+
+def _as_numbers(objects: Array, kind: str) -> Array:
+    if kind == DURATIONS:
+        return np.array(objects.tolist(), "timedelta64[us]") / DAY
+    if kind == TIMES_OF_DAY:
+        seconds = [3600 * t.hour + 60 * t.minute + t.second + t.microsecond / 1e6 for t in objects]
+        return np.array(seconds) / SECONDS_PER_DAY
+    if kind == ZONED:
+        times = [time.astimezone(dt.UTC).replace(tzinfo=None) for time in objects]
+    elif kind == NAIVE:
+        times = [getattr(time, "start_time", time) for time in objects]
+    else:
+        return objects.astype(np.float64)
+    return _days(np.array(times, "datetime64[us]"))
+
+
+def mixture(name: str, kind: str, other: str) -> ValueError:
+    return ValueError(f"Column {name!r} of X mixes {kind} and {other}. Convert it to one kind.")
+
+
+def _refusal(name: str, kind: str) -> ValueError:
+    if kind == COMPLEX:
+        return ValueError(
+            f"Complex data not supported, but column {name!r} of X is complex. Give its real and "
+            "imaginary parts a column each."
+        )
+    return ValueError(
+        f"Column {name!r} of X holds text or categories. Convert it to numbers or times, or "
+        "encode it, for example with sklearn.preprocessing.OneHotEncoder."
+    )

@@ -1,0 +1,96 @@
+"""What the columns were in the fit, which later input is checked against."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from skgd._schema.columns import DURATIONS, EMPTY, NAIVE, NUMBERS, ZONED, mixture
+from skgd._schema.table import Table, is_frame, read_table
+from skgd._types import Matrix
+
+
+@dataclass(frozen=True)
+class Schema:
+    n_columns: int
+    #: A frame's column labels, as text.
+    labels: tuple[str, ...] | None = None
+    #: Whether the labels were all strings. scikit-learn takes no others for names.
+    named: bool = False
+    #: The position and kind of each column that does not hold numbers.
+    kinds: dict[int, str] = field(default_factory=dict)
+    #: False if the model comes from format 1, which recorded durations as numbers.
+    knows_durations: bool = True
+
+    @classmethod
+    def of(cls, X: Any, table: Table) -> Schema:
+        labels = column_labels(X)
+        if labels is None:
+            return cls(table.values.shape[1], kinds=table.kinds)
+        named = all(isinstance(label, str) for label in labels)
+        return cls(len(labels), tuple(map(str, labels)), named, table.kinds)
+
+    def __add__(self, other: Schema) -> Schema:
+        """Join the schemas of two parts of one table."""
+        kinds = {}
+        for column in sorted({*self.kinds, *other.kinds}):
+            both = sorted({self.kind(column), other.kind(column)} - {EMPTY}) or [EMPTY]
+            if len(both) > 1:
+                raise mixture(self.names[column], *both)
+            if both != [NUMBERS]:
+                kinds[column] = both[0]
+        return replace(self, kinds=kinds)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.labels) if self.named and self.labels else _default_names(self.n_columns)
+
+    @property
+    def times(self) -> list[int]:
+        return [column for column, kind in self.kinds.items() if kind in (NAIVE, ZONED)]
+
+    def kind(self, column: int) -> str:
+        return self.kinds.get(column, NUMBERS)
+
+    def decode(self, X: Any) -> Matrix:
+        """Return X as numbers. It may have no rows."""
+        return self.conform(read_table(X, min_rows=0))
+
+    def conform(self, table: Table) -> Matrix:
+        """Return the values of a table, or refuse it if a column has changed its kind."""
+        for column in sorted({*self.kinds, *table.kinds}):
+            was, now = self.kind(column), table.kinds.get(column, NUMBERS)
+            unrecorded = (was, now) == (NUMBERS, DURATIONS) and not self.knows_durations
+            if now not in (was, EMPTY) and not unrecorded:
+                raise ValueError(
+                    f"Column {self.names[column]!r} held {was} in fit, and now holds {now}. "
+                    "Convert it to the same kind."
+                )
+        return table.values
+
+    def check_labels(self, labels: list[Any] | None) -> None:
+        """Refuse changed labels that are not strings, which scikit-learn lets pass."""
+        if labels is None or self.labels is None or self.named or isinstance(labels[0], str):
+            return
+        now, positions = tuple(map(str, labels)), tuple(map(str, range(self.n_columns)))
+        # 0, 1, 2, ... is what pandas puts for no labels, so only another order contradicts it.
+        unlabelled = positions in (now, self.labels) and set(now) != set(self.labels)
+        if now != self.labels and not unlabelled:
+            column = next(j for j, label in enumerate(now) if label != self.labels[j])
+            raise ValueError(
+                f"Column {column} of X was labelled {self.labels[column]} in fit, and is now "
+                f"labelled {now[column]}. Put the columns in the same order or, to go by position "
+                "alone, pass X.to_numpy()."
+            )
+
+
+def column_labels(X: Any) -> list[Any] | None:
+    return nw.from_native(X, eager_only=True).columns if is_frame(X) else None
+
+
+@lru_cache(maxsize=1)
+def _default_names(n_columns: int) -> list[str]:
+    return [f"x{j}" for j in range(n_columns)]
