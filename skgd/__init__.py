@@ -3,18 +3,19 @@
 from importlib import import_module
 from types import ModuleType
 
-from skgd import features, solvers
-from skgd._classifier import GDNonlinearLogisticClassifier
-from skgd._regressor import GDLinearRegressor
-from skgd.solvers._verdict import DivergenceError
+from skgd import features, losses, solvers
+from skgd._estimators.classifier import GDNonlinearLogisticClassifier
+from skgd._estimators.regressor import GDLinearRegressor
+from skgd.solvers.verdict import DivergenceError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DivergenceError",
     "GDLinearRegressor",
     "GDNonlinearLogisticClassifier",
     "__version__",
     "features",
+    "losses",
     "plot",
     "solvers",
 ]

@@ -73,3 +73,9 @@ def classification(n_rows=300, n_columns=4, seed=0, n_classes=2):
 def noise(memory, n_rows, seed):
     """Return AR(1) noise: white for a memory of 0, and a random walk for 1."""
     return lfilter([1], [1, -memory], np.random.default_rng(seed).normal(size=n_rows))
+
+
+def whole_numbers():
+    """Return columns of whole numbers, so that offsets and other types change no value."""
+    X, y, _ = planted(3, 400)
+    return np.rint(X * 60), y

@@ -9,21 +9,22 @@ import numpy as np
 from skgd._data.matrices import is_dense
 from skgd._types import Array, Matrix
 
-# Large enough that Python's share of a block is small, and small enough to stay in cache.
+# The values that the work on one block may touch. Fewer would leave Python's overhead showing, and
+# more would leave the cache.
 BLOCK_VALUES = 2**20
-# Even this part of a block is worth sharing between two threads.
-SHARED = 3
-# Making terms takes many calls, so such blocks get this many times more.
+# Data with less than this share of a block is not worth handing half of to a second thread.
+SMALLEST_SPLIT = 1 / 3
+# Making terms takes many numpy calls, so blocks that are mostly terms are this much larger.
 TERMS_GROWTH = 1.4
-# Wide blocks get up to this many times more, because they need rows to pay their way.
-WIDE_GROWTH, WIDE_ROWS = 2, 8192
+# A Gram matrix needs this many rows to run at full speed, so wide blocks may be this much larger.
+WIDE_ROWS, WIDE_GROWTH = 8192, 2
 # Up to so many rows, and blocks' worth of terms, are cut in two, so that the terms can be kept.
 KEPT_ROWS, KEPT_GROWTH = 25_000, 12
 # The blocks of all threads hold at most so many values or, if that is more, this part of X.
 THREAD_VALUES, THREAD_SHARE = 2**22, 8
-# Work per row makes about this many values, whatever the width.
+# The scores, gradients and so on of a row are about this many values.
 ROW_OVERHEAD = 4
-# Blocks go to threads in up to this many runs.
+# Blocks go to the threads in up to this many runs of neighbours.
 RUNS = 8
 
 
@@ -35,7 +36,7 @@ class Block:
     y: Array
     w: Array | None
     #: What the last pass left for the next. Only the blocks of small data live to see that.
-    note: Any = None
+    cache: Any = None
 
 
 class Cut(NamedTuple):
@@ -55,7 +56,7 @@ class Cut(NamedTuple):
         else:  # a view of X takes no memory, only some cache
             read = n_columns // 2
         total = made + read
-        if n_rows * total * SHARED <= room or n_rows == 1:
+        if n_rows * total <= SMALLEST_SPLIT * room or n_rows == 1:
             return cls(1, 1)
         mostly_terms = width > 4 * n_columns
         if mostly_terms and n_rows <= min(KEPT_ROWS, KEPT_GROWTH * room // total):

@@ -10,8 +10,6 @@ from skgd._types import Array, Matrix
 
 # numpy is slow along rows as short as this, so such a matrix is laid out by columns.
 NARROW = 12
-# For the same reason, a sum down the columns reads so many rows as one.
-FOLD = 100
 # Work that would copy a whole block goes through it by slices of this size, which stay in cache.
 CACHED_BYTES = 2**21
 
@@ -92,9 +90,6 @@ def dot(rows: Array, matrix: Matrix, transposed: bool = False) -> Array:
     if not isinstance(matrix, np.ndarray):
         return np.ascontiguousarray(((matrix if transposed else matrix.T) @ rows.T).T)
     matrix = matrix.T if transposed else matrix
-    if matrix.itemsize == 4:  # it stays as it is, and the rows are brought into its range
-        size = max(rows.max(initial=1e-300), -rows.min(initial=0))
-        return np.dot((rows / size).astype(np.float32), matrix) * np.float64(size)
     # `@` holds the GIL if the result is small, but `np.dot` copies a slice.
     return rows.dot(matrix) if matrix.flags.forc else np.ascontiguousarray(rows) @ matrix
 
@@ -118,18 +113,17 @@ def weighted_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
     return matrix
 
 
-def rescaled_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
-    """Return `weighted_gram`, also of values that are too large or small for a float32."""
-    if dtype is np.float64:
-        return weighted_gram(parts, factor, dtype)
-    parts, units = list(parts), [np.ones(part.shape[1]) for part in parts]
-    for j, part in enumerate(parts):
-        if is_dense(part) and part.dtype != dtype:
-            sizes = np.sqrt(square_sums(part, None)) + 1e-150
-            if (np.abs(np.log10(sizes)) > 10).any():
-                parts[j], units[j] = part * (1 / sizes), sizes
-    unit = factor.max() * np.concatenate([[1.0], *units])
-    return weighted_gram(parts, factor / factor.max(), dtype) * unit * unit[:, None]
+class StackedQR:
+    """The R of a QR factorisation. Adding two gives the R of their rows together (TSQR)."""
+
+    def __init__(self, rows: Matrix) -> None:
+        self.matrix: Matrix = np.empty((0, rows.shape[1]))
+        step = max(CACHED_BYTES // 16 // rows.shape[1], 4 * rows.shape[1])
+        for own in row_slices(rows.shape[0], step):
+            self.matrix = np.linalg.qr(np.vstack([self.matrix, dense(rows[own])]), mode="r")
+
+    def __add__(self, other: "StackedQR") -> "StackedQR":
+        return StackedQR(np.vstack([self.matrix, other.matrix]))
 
 
 def row_slices(n_rows: int, size: int) -> list[slice]:
@@ -139,16 +133,7 @@ def row_slices(n_rows: int, size: int) -> list[slice]:
 def square_sums(matrix: Matrix, w: Array | None) -> Array:
     """Return each column's weighted sum of squares."""
     if is_dense(matrix):
-        return _plain_square_sums(matrix) if w is None else dot(w, matrix**2)
+        return np.einsum("ij,ij->j", matrix, matrix) if w is None else dot(w, matrix**2)
     rows = matrix.tocsr()
     squares = sparse.csr_array((rows.data**2, rows.indices, rows.indptr), rows.shape)
     return (np.ones(rows.shape[0]) if w is None else w) @ squares
-
-
-def _plain_square_sums(matrix: Array) -> Array:
-    n_rows, width = matrix.shape
-    if not matrix.flags.c_contiguous or n_rows < 50 * FOLD or not 0 < width < FOLD:
-        return np.einsum("ij,ij->j", matrix, matrix)
-    rest = n_rows % FOLD
-    folded = _plain_square_sums(matrix[rest:].reshape(-1, FOLD * width)).reshape(FOLD, width)
-    return folded.sum(axis=0) + _plain_square_sums(matrix[:rest])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from skgd._caching import cached_property
 from skgd._data.matrices import dense, dot, gram, is_dense, shifted, square_sums, stack
 from skgd._types import Array, Matrix
+from skgd.storage import Record
 
 # A column this many deviations from zero is centred before use. Nearer, it costs two digits at
 # most and saves a copy. A column that far out is nearly full, so centring keeps sparse data sparse.
@@ -20,20 +22,22 @@ PROBE_ROWS = 16
 SMALL_BLOCK = 20_000
 
 
-class Moments:
+@dataclass(eq=False)
+class Moments(Record, tag="moments"):
     """Moments of some columns. The mean is ``anchor + offset``, kept apart for accuracy."""
 
-    def __init__(
-        self, weight: float, square_weight: float, anchor: Array, offset: Array, scatter: Array
-    ) -> None:
-        self.weight = weight
-        self.square_weight = square_weight
-        self.anchor = anchor
-        self.offset = offset
-        #: Σ w·(x − mean)², as a matrix or as its diagonal.
-        self.scatter = scatter
-        self.mean = anchor + offset
-        self.variance = np.maximum(scatter.diagonal() if scatter.ndim == 2 else scatter, 0) / weight
+    weight: float
+    square_weight: float
+    anchor: Array
+    offset: Array
+    #: Σ w·(x − mean)², as a matrix or as its diagonal.
+    scatter: Array
+
+    def __post_init__(self) -> None:
+        self.mean, scatter = self.anchor + self.offset, self.scatter
+        self.variance = (
+            np.maximum(scatter.diagonal() if scatter.ndim == 2 else scatter, 0) / self.weight
+        )
 
     @classmethod
     def of(cls, parts: Sequence[Matrix], w: Array | None, cross: bool = False) -> Moments:
@@ -69,7 +73,9 @@ class Moments:
         scatter = self.scatter + other.scatter
         scatter += between[:, None] * pull if scatter.ndim == 2 else between * pull
         square_weight = self.square_weight + other.square_weight
-        return Moments(weight, square_weight, self.anchor, self.offset + pull, scatter)
+        offset = self.offset + pull
+        mean = self.anchor + offset  # the new anchor, as the old one may be a row
+        return Moments(weight, square_weight, mean, (self.anchor - mean) + offset, scatter)
 
     @property
     def far_mean(self) -> Array:
@@ -86,13 +92,6 @@ class Moments:
         """Each column's standard deviation, and zero if it is constant but for rounding."""
         deviations = np.sqrt(self.variance)
         return np.where(deviations <= 2e-16 * np.abs(self.mean), 0.0, deviations)
-
-    def merged(self, other: Moments, mine: Array) -> Moments:
-        """Return columns that are these where `mine`, and else the `other`'s, of any rows."""
-        anchor, offset = other.anchor.copy(), other.offset.copy()
-        scatter = other.variance * self.weight
-        anchor[mine], offset[mine], scatter[mine] = self.anchor, self.offset, self.scatter
-        return Moments(self.weight, self.square_weight, anchor, offset, scatter)
 
     def diagonal(self) -> Moments:
         """Drop the cross products."""
@@ -129,7 +128,8 @@ def _guess_anchor(part: Matrix) -> Array:
     if not is_dense(part) or part.size < SMALL_BLOCK:
         return np.zeros(part.shape[1])
     probe = part[:: len(part) // PROBE_ROWS + 1]
-    return np.where(np.abs(probe[0]) > FAR * np.abs(probe - probe[0]).max(axis=0), probe[0], 0.0)
+    middle = probe[0] + (probe - probe[0]).mean(axis=0)  # exact for a constant, and else no row
+    return np.where(np.abs(middle) > FAR * np.abs(probe - middle).max(axis=0), middle, 0.0)
 
 
 def _cross_products(parts: Sequence[Matrix], w: Array | None) -> Array:

@@ -1,18 +1,21 @@
-"""Decide the map, the objective and the point that step 0 records."""
+"""Decide the basis, the objective and the point that step 0 records."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skgd._objective.assemble import Memory, Task
-from skgd._objective.design import Design
+from skgd._model.design import Design
+from skgd._model.model import Model
 from skgd._objective.objective import Objective
-from skgd._search.forward import is_open, search
-from skgd._search.rough import head_start
+from skgd._objective.task import Earlier, Task
+from skgd._search.forward import search
+from skgd._search.loose_fit import head_start
 from skgd._types import Array
-from skgd.features import Cycles, FeatureMap, Joined
-from skgd.solvers._problem import Point
+from skgd.features import FeatureMap
+from skgd.features.sums import Sum
+from skgd.solvers.problem import Point
+from skgd.solvers.solver import Solver
 
 
 class Given(NamedTuple):
@@ -24,74 +27,55 @@ class Given(NamedTuple):
 
 
 def fresh_start(
-    task: Task, feature_map: FeatureMap, given: Given, textbook: bool
+    task: Task, feature_map: FeatureMap, given: Given, solver: Solver
 ) -> tuple[Objective, Point]:
-    """Textbook rules start from zero; the preconditioned solver from the best that is known."""
-    feature_map._bind(task.survey)
+    """Textbook rules start from zero; Newton's method from the best that is known."""
+    basis = Sum.of([feature_map.basis(task.stats)])
     if given.params is not None:
-        feature_map = _without_search(task, feature_map, given.params)
-    feature_map, found = search(task, feature_map)
+        basis = _with_given_params(basis.without_frequency_search(task.stats), given.params)
+    basis, draft = search(task, basis)
     if given.params is not None:
-        feature_map, found = _with_given_params(feature_map, given.params), None
-    objective = task.objective(feature_map._at_origin() if textbook else feature_map)
-    design = objective.design
-    if textbook or given.coef is not None or given.intercept is not None:
-        zero = design.spread(0, 0, feature_map.params_)
-        return objective, _evaluate(objective, _overridden(objective, zero, given))
-    if found is None:
-        return objective, head_start(task, objective)
-    theta = np.where(objective.frozen, 0, np.append(found.weights_for(design), feature_map.params_))
-    return objective, objective.evaluate(theta)
+        basis, draft = _with_given_params(basis, given.params), None
+    objective = task.objective(basis.unrotated() if solver.in_user_units else basis)
+    if solver.in_user_units or given.coef is not None or given.intercept is not None:
+        return objective, given_start(objective, objective.design.fill(0, 0, 0), given)
+    if draft is None:
+        return objective, head_start(objective, task.class_totals)
+    return objective, draft.start_for(objective, draft.weights)
 
 
 def resumed_start(
-    task: Task, design: Design, theta: Array, given: Given, textbook: bool, memory: Memory | None
+    task: Task, model: Model, given: Given, solver: Solver, earlier: Earlier | None = None
 ) -> tuple[Objective, Point]:
-    """Go on from a fitted model, with its map."""
-    if textbook:
-        moved = replace(design, feature_map=design.feature_map._at_origin())
-        if not np.array_equal(moved.to_user(theta), design.to_user(theta)):
-            theta = moved.from_user(design.to_user(theta))
-        design = moved
+    """Go on from a fitted model, with its basis."""
+    design, theta = replace(model.design, basis=model.basis), model.theta
+    user = design.to_user(theta)
+    if solver.in_user_units:
+        design = replace(design, basis=design.basis.unrotated())
+        theta = theta if np.array_equal(design.to_user(theta), user) else design.from_user(user)
     if given.params is not None:
-        design = replace(design, feature_map=_with_given_params(design.feature_map, given.params))
-    objective = task.objective(design.feature_map, design, memory)
+        design = Design(_with_given_params(design.basis, given.params), design.shift, design.origin)
+    objective = task.objective(design.basis, design, earlier)
     if any(value is not None for value in given):
-        theta = _overridden(objective, design.to_user(theta), given)
+        return objective, given_start(objective, user, given)
     return objective, _evaluate(objective, theta)
 
 
-def _without_search(task: Task, feature_map: FeatureMap, params: Any) -> FeatureMap:
-    """Use the given parameters at once, if there is no doubt about which wave each is for."""
-    parts = feature_map._leaves()
-    for i, part in enumerate(parts):
-        if isinstance(part, Cycles) and part.n_cycles != "auto" and len(part.columns_) == 1:
-            columns = np.repeat(part.columns_, int(part.n_cycles))
-            parts[i] = part._with_more(columns, columns * np.nan, task.survey)
-    feature_map = Joined(parts) if isinstance(feature_map, Joined) else parts[0]
-    if any(isinstance(part, Cycles) and is_open(part) for part in parts):
-        raise ValueError(
-            "map_params_init cannot say which column each cycle is on. Give each Cycles one "
-            "column and a whole number for n_cycles."
-        )
-    return _with_given_params(feature_map, params)
-
-
-def _with_given_params(feature_map: FeatureMap, params: Any) -> FeatureMap:
-    return feature_map._with_params(_read(params, feature_map.params_.shape, "map_params_init"))
-
-
-def _overridden(objective: Objective, user: Array, given: Given) -> Array:
-    """Put the given values into the user's parameters, and convert those."""
+def given_start(objective: Objective, user: Array, given: Given) -> Point:
+    """Return the point of the user's parameters, with the given values put into them."""
     weights, params = objective.design.split(user)
-    params[:] = objective.design.feature_map.params_
+    params[:] = objective.design.basis.params
     if given.coef is not None:
         weights[:, 1:] = _read(given.coef, weights[:, 1:].shape, "coef_init")
     if given.intercept is not None:
         weights[:, 0] = _read(given.intercept, weights[:, 0].shape, "intercept_init")
-        if weights[:, 0].any() and not objective.settings.fit_intercept:
+        if weights[:, 0].any() and not objective.options.fit_intercept:
             raise ValueError("intercept_init is not zero, but fit_intercept is False.")
-    return objective.design.from_user(user)
+    return _evaluate(objective, objective.design.from_user(user))
+
+
+def _with_given_params(basis: Sum, params: Any) -> Sum:
+    return basis.with_params(_read(params, basis.params.shape, "map_params_init"))
 
 
 def _read(values: Any, shape: tuple[int, ...], name: str) -> Array:
@@ -109,5 +93,5 @@ def _read(values: Any, shape: tuple[int, ...], name: str) -> Array:
 def _evaluate(objective: Objective, theta: Array) -> Point:
     point = objective.evaluate(theta)
     if not np.isfinite(point.value):
-        raise ValueError("The loss is not finite at the start. Use smaller starting values.")
+        raise ValueError("The loss is not finite at the start. Use other starting values.")
     return point

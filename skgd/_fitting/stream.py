@@ -1,82 +1,159 @@
-"""Sum up the rows of a fit or a batch, so that later batches can be added to them."""
+"""Add one batch of rows to a model."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
+from skgd._data.blocks import Block
 from skgd._data.matrices import is_dense
-from skgd._objective.assemble import Memory
-from skgd._objective.class_moments import ClassMoments
-from skgd._objective.design import Design
-from skgd._objective.least_squares import LeastSquares
-from skgd._objective.objective import Objective, Past
+from skgd._data.rows import MemoryRows
+from skgd._fitting.class_moments import ClassMoments
+from skgd._fitting.fit import Fit, Memory
+from skgd._fitting.start import Given, fresh_start, given_start, resumed_start
+from skgd._model.design import Design
+from skgd._objective.objective import Objective
+from skgd._objective.summary import QuadraticSummary
+from skgd._objective.task import Earlier, Task
 from skgd._objective.wide import MAX_STREAM_ENTRIES
-from skgd._search.rough import rough_fit
-from skgd.features import Linear
-from skgd.solvers._curvature import Curvature
-from skgd.solvers._problem import Point
+from skgd._search.loose_fit import loose_fit
+from skgd.features import FeatureMap
+from skgd.features.polynomial import LinearBasis
+from skgd.features.sums import Sum
+from skgd.solvers.descend import Stopping, descend
+from skgd.solvers.history import Trace
+from skgd.solvers.problem import Point
+from skgd.solvers.solver import Solver
+from skgd.solvers.verdict import judge
+
+# Later batches move the optimum by far more than the first of these. Least squares is exact.
+STREAM_TOL, EXACT_TOL = 1e-3, 1e-6
 
 
-def past_of(objective: Objective, point: Point, used: Curvature | None = None) -> Past | None:
-    """Sum up the rows for later batches. A curvature that the descent `used` saves a pass."""
-    if isinstance(objective, LeastSquares):
-        return None
-    weight, ridge = objective.weight, objective.penalty.ridge
-    if used is None:
-        curvature = objective.data_curvature(point.theta)
-    else:
-        whole = used.as_array()
-        curvature = weight * (whole - (np.diag(ridge) if whole.ndim == 2 else ridge))
-    penalty, pull = objective.penalty.evaluate(point.theta)
-    value, gradient = weight * (point.value - penalty), weight * (point.gradient - pull)
-    return Past(point.theta, float(value), gradient, curvature, float(weight * point.accuracy))
-
-
-def require_exact(objective: Objective, past: Past | None) -> None:
-    """Least squares promises the answer of one fit to all rows, which a diagonal cannot give."""
-    if past and objective.quadratic and past.curvature.ndim == 1:
+def learn_batch(
+    task: Task, feature_map: FeatureMap, solver: Solver, max_iter: int, fit: Fit | None
+) -> Fit:
+    task = _for_stream(task, solver, fit)
+    if fit is None:
+        objective, start = fresh_start(task, feature_map, Given(), solver)
+        return _descend(task, feature_map, objective, start, solver, max_iter, None)
+    if fit.memory.only_row is not None:
+        fit = _replayed(task, feature_map, solver, max_iter, Block(*fit.memory.only_row))
+    summary = None if solver.in_user_units else fit.memory.summary
+    earlier = Earlier(fit.model.moments, fit.memory.count, summary)
+    objective, start = resumed_start(task, fit.model, Given(), solver, earlier)
+    past = objective.past
+    if past and past.curvature.ndim == 1 and objective.quadratic and not fit.memory.approximate:
         raise ValueError(
             f"This model has {len(past.theta):,} parameters, so partial_fit can give the exact "
             "least-squares answer only if it sees all rows itself, and at most "
             f"{MAX_STREAM_ENTRIES:,} pairs of terms occur together. Use fit, which takes Dask "
             "data too, or solver='adam', which keeps nothing of earlier rows."
         )
+    return _descend(task, fit.model.feature_map, objective, start, solver, max_iter, fit)
 
 
-def with_classes(
-    objective: Objective, point: Point, past: Past, memory: Memory | None, n_classes: int
-) -> tuple[Point, Past, ClassMoments, Past | None]:
+def _for_stream(task: Task, solver: Solver, fit: Fit | None) -> Task:
+    task = replace(task, needs_rows=solver.in_user_units, stream=True)
+    if task.loss.quadratic or solver.in_user_units:
+        return task
+    # A few rows may have no optimum, and a fit that runs away keeps nothing of them.
+    lopsided = bool(fit and fit.memory.classes and fit.memory.classes.lopsided)
+    options = replace(
+        task.options, intercept_prior=len(task.class_totals) > 0, learns_map=not lopsided
+    )
+    return replace(task, penalty=replace(task.penalty, l2=task.penalty.l2 or None), options=options)
+
+
+def _replayed(
+    task: Task, feature_map: FeatureMap, solver: Solver, max_iter: int, row: Block
+) -> Fit:
+    """A model of one row is centred on it, and so holds it. Fit it again under a wider design."""
+    wider = (
+        task
+        if task.rows.n_rows > 1
+        else task.on(MemoryRows.joined([row, task.rows.sample(1).whole()]))
+    )
+    design = fresh_start(wider, feature_map, Given(), solver)[0].design
+    task = task.on(MemoryRows.joined([row]))
+    objective = task.objective(design.basis, design)
+    start = given_start(objective, design.fill(0, 0, 0), Given())
+    start = start if solver.in_user_units else objective.evaluate(objective.null_theta())
+    return _descend(task, feature_map, objective, start, solver, max_iter, None)
+
+
+def _descend(
+    task: Task,
+    feature_map: FeatureMap,
+    objective: Objective,
+    start: Point,
+    solver: Solver,
+    max_iter: int,
+    fit: Fit | None,
+) -> Fit:
+    """Take one step of a textbook rule, or else go to the optimum, and record that as one step."""
+    tol = EXACT_TOL if objective.quadratic else STREAM_TOL
+    stopping = Stopping(1, None) if solver.in_user_units else Stopping(max_iter, tol)
+    descent = descend(objective, solver, start, stopping, fit.checkpoint if fit else None)
+    judge(descent, stopping)  # only divergence matters here
+    memory = Memory(objective.count, approximate=bool(fit and fit.memory.approximate))
+    if not solver.in_user_units:
+        memory = replace(memory, summary=objective.summary(descent.point))
+        if len(task.class_totals):
+            descent.point, memory = _with_classes(
+                objective, descent.point, memory, fit, len(task.class_totals)
+            )
+    if fit is None and task.rows.n_rows == 1:
+        row = task.rows.sample(1).whole()
+        memory = replace(memory, only_row=(row.X.copy(), row.y.copy(), row.w))
+    descent.reason, descent.trace = "partial_fit", Trace()
+    descent.trace.record(start)
+    descent.trace.record(descent.point)
+    new = Fit.of(task, feature_map, objective, descent, memory)
+    return replace(new, history=fit.history.followed_by(new.history)) if fit else new
+
+
+def _with_classes(
+    objective: Objective, point: Point, memory: Memory, fit: Fit | None, n_classes: int
+) -> tuple[Point, Memory]:
     """Note the batch's classes, and sum up the stream anew if their shares have shifted."""
-    design, row_weight = objective.design, objective.weight / objective.count
-    earlier = memory.classes if memory else None
-    fitted = (memory.fitted if earlier else memory.past) if memory else None
-    cross = is_dense(past.curvature) and past.curvature.ndim == 2
-    params = design.split(point.theta)[1]
-    classes = ClassMoments.of(objective.rows, design, params, n_classes, cross)
-    classes = classes.after(earlier, row_weight)
+    design, summary, row_weight = (
+        objective.design,
+        memory.summary,
+        objective.weight / objective.count,
+    )
+    assert isinstance(summary, QuadraticSummary)
+    earlier = fit.memory.classes if fit else None
+    before = fit.memory.before_stream if fit and earlier else objective.past
+    cross, params = (
+        is_dense(summary.curvature) and summary.curvature.ndim == 2,
+        design.split(point.theta)[1],
+    )
+    classes = ClassMoments.of(objective.rows, design, params, n_classes, cross).after(
+        earlier, row_weight
+    )
     if not classes.have_shifted(row_weight):
-        return point, past, classes, fitted
+        return point, replace(memory, classes=classes, before_stream=before)
 
-    # The synthetic rows are terms already, so the map's parameters must stay where they are.
-    n, linear = design.n_weights, Linear()
-    linear.params_, linear.n_terms_ = np.empty(0), len(design.shift)
+    # The synthetic rows are terms already, so the map's parameters stay where they are.
+    n, identity = design.n_weights, Sum((LinearBasis(np.arange(len(design.shift)), True),))
     synthetic = replace(
         objective,
-        design=Design(linear, 0 * design.shift, design.origin),
+        design=Design(identity, 0 * design.shift, design.origin),
         rows=classes.synthetic_rows(),
-        past=fitted and fitted.head(n),
+        past=before.head(n) if before else None,
     )
-    reached = rough_fit(synthetic, synthetic.evaluate(np.zeros(n)), 1e-6)
-    head = past_of(synthetic, reached)
-    assert head is not None
-    tail = (past.curvature if past.curvature.ndim == 1 else past.curvature.diagonal())[n:]
+    reached = loose_fit(synthetic, synthetic.evaluate(np.zeros(n)), gain=EXACT_TOL)
+    head = synthetic.summary(reached)
+    assert isinstance(head, QuadraticSummary)
     if head.curvature.ndim == 1:
-        curvature = np.append(head.curvature, tail)
+        curvature = np.append(head.curvature, np.ones(len(params)))
     else:
-        curvature = sparse.block_diag([head.curvature, np.diag(tail)], format="csr")
+        curvature = sparse.block_diag([head.curvature, np.eye(len(params))], format="csr")
         curvature = curvature.toarray() if cross else curvature
     theta = np.append(head.theta, params)
-    past = Past(theta, head.value, np.append(head.gradient, 0 * params), curvature, head.hits)
-    point = reached._replace(theta=theta, gradient=np.append(reached.gradient, 0 * params))
-    return point, past, replace(classes.settled(row_weight), renewed=True), fitted
+    summary = replace(
+        head, theta=theta, gradient=np.append(head.gradient, 0 * params), curvature=curvature
+    )
+    classes = replace(classes.settled(row_weight), renewed=True)
+    return reached._replace(theta=theta), Memory(memory.count, summary, classes, before)

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from skgd._caching import cached_property
 from skgd._data.blocks import Block
-from skgd._data.matrices import square_sums, stack
+from skgd._data.matrices import StackedQR, square_sums, stack
 from skgd._data.moments import Moments
 from skgd._data.rows import Rows
-from skgd._objective.dense import DAMPING
-from skgd._objective.design import Design
-from skgd._objective.jacobian import Triangle
+from skgd._model.design import Design
 from skgd._objective.objective import Objective
 from skgd._types import Array
-from skgd.solvers._curvature import Curvature, Gram, PerOutput, Root
-from skgd.solvers._problem import Point
+from skgd.solvers.curvature import DAMPING, Curvature, Gram, PerOutput, Root
+from skgd.solvers.problem import Point
 
 # A Gram matrix with a reciprocal condition number above this leaves nine digits or more.
 WELL_CONDITIONED = 1e-7
@@ -36,44 +35,41 @@ class LeastSquares(Objective):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        n_outputs, width = self.design.shape
-        ridge = np.sqrt(self.penalty.ridge[:width] / 2)
-        root = self.root / np.sqrt(self.weight)
-        if ridge.any():
-            root = np.vstack([root, np.diag(np.append(ridge, np.zeros(n_outputs)))])
-        self._terms = np.ascontiguousarray(root[:, :width])
-        self._doubled = 2 * self._terms
-        self._targets = root[:, width:].T.squeeze(axis=0) if n_outputs == 1 else root[:, width:].T
+        # The rows of R have the same sum of squared errors as the data, for any coefficients.
+        terms, self._targets = np.hsplit(self.root / np.sqrt(self.weight), [self.design.shape[1]])
+        self._terms = np.ascontiguousarray(terms)
+        self._transposed = self._terms.T
 
-    def evaluate(self, theta: Array) -> Point:
-        if self._targets.ndim == 1:
-            errors = self._terms.dot(theta) - self._targets
-            value, gradient = errors.dot(errors), errors.dot(self._doubled)
-        else:
-            errors = theta.reshape(self.design.shape) @ self._terms.T - self._targets
-            value, gradient = np.vdot(errors, errors), (errors @ self._doubled).ravel()
-        if self.penalty.lasso is not None:
-            value += self.penalty.lasso @ np.abs(theta)
-        return Point(theta, float(value), gradient)
+    def data_means(self, theta: Array) -> tuple[float, float, Array]:
+        scores = theta.reshape(self.design.shape).dot(self._transposed)
+        value, _, by_score = self.loss.evaluate(self._targets, scores, None)
+        return value, 0.0, by_score.dot(self._terms).ravel()
 
-    def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
+    def on_sample(self, size: int) -> Self:
+        return self
+
+    def summary(self, point: Point, used: Curvature | None = None) -> Array:
+        return self.root
+
+    def curvature(self, theta: Array, free: Array, sampled: bool = False) -> Curvature:
         return self._curvature
 
     @cached_property
     def _curvature(self) -> Curvature:
         n_outputs, width = self.design.shape
-        matrix = 2 * (self._terms.T @ self._terms)
+        root = self._terms * np.sqrt(self.loss.curvature(np.zeros(1), np.zeros(1)))
+        if self._penalised:
+            root = np.vstack([root, np.diag(np.sqrt(self.net.ridge[:width]))])
+        matrix = root.T @ root
         single: Curvature
         if not self.smooth:
             single = Gram(matrix + np.diag(DAMPING * matrix.diagonal()))
         elif (single := Gram(matrix)).conditioning(~self.frozen[:width]) < 1e-3 * WELL_CONDITIONED:
-            single = Root(
-                np.sqrt(2) * self._terms, np.arange(width) == 0, np.append(0, self.precision)
-            )
+            single = Root(root, np.arange(width) == 0, np.append(0, self.precision))
         return single if n_outputs == 1 else PerOutput(single, n_outputs)
 
 
-def summarise(rows: Rows, design: Design, moments: Moments) -> Array:
+def compressed_rows(rows: Rows, design: Design, moments: Moments) -> Array:
     """Return `LeastSquares.root`: from the moments if they have digits enough, else by QR."""
     n_terms = len(design.shift)
     shift = np.append(design.shift, design.origin)
@@ -120,7 +116,7 @@ def summarise(rows: Rows, design: Design, moments: Moments) -> Array:
 def _by_qr(rows: Rows, design: Design) -> Array:
     """Factor the rows, then correct the factor with the residuals, recomputed from the data."""
     n_weights, width = design.shape[1], design.width(rows.sparse)
-    root = rows.sum(partial(_triangle, design), width).matrix
+    root = rows.sum(partial(_factor, design), width).matrix
     terms, targets = root[:, :n_weights], root[:, n_weights:]
     norms = np.linalg.norm(terms, axis=0)
     norms[norms == 0] = np.inf
@@ -134,7 +130,7 @@ def _by_qr(rows: Rows, design: Design) -> Array:
 def _exact_slopes(design: Design, weights: Array, block: Block) -> Array:
     """Large residuals cancel in these sums, and the solution magnifies what rounding leaves."""
     terms = design.expand(block.X, np.empty(0))
-    errors = (block.y - design.origin).T - terms.combine(weights.T)
+    errors = block.y.T - terms.combine(weights.T)
     errors = (errors if block.w is None else errors * block.w).astype(np.longdouble)
     return np.vstack([errors.sum(axis=1), *(part.T @ errors.T for part in terms.parts)])
 
@@ -143,7 +139,7 @@ def _squares(design: Design, directions: Array, means: Array, block: Block) -> A
     return square_sums(design.expand(block.X, np.empty(0)).joined() @ directions - means, block.w)
 
 
-def _triangle(design: Design, block: Block) -> Triangle:
+def _factor(design: Design, block: Block) -> StackedQR:
     terms = design.expand(block.X, np.empty(0))
     factor = None if block.w is None else np.sqrt(block.w)
-    return Triangle(stack([*terms.parts, block.y - design.origin], factor, ones=True))
+    return StackedQR(stack([*terms.parts, block.y], factor, ones=True))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -12,105 +13,81 @@ from skgd._caching import cached_property
 from skgd._data.blocks import Block
 from skgd._data.moments import Moments
 from skgd._data.rows import MemoryRows, Rows
-from skgd._losses import Loss
-from skgd._objective.design import Design
+from skgd._model.design import Design
+from skgd._objective.summary import QuadraticSummary
 from skgd._objective.units import UserUnits
-from skgd._penalty import Penalty
+from skgd._penalty.elastic_net import ElasticNet
+from skgd._penalty.penalty import WEAK_PRIOR, Penalty
 from skgd._types import Array, Matrix
-from skgd.solvers._curvature import Curvature
-from skgd.solvers._problem import Point, Region
+from skgd.losses.base import Loss, NullModel
+from skgd.solvers.curvature import Curvature
+from skgd.solvers.newton import LONG_STEP
+from skgd.solvers.problem import Point, Region, rounding
 
-# l2="auto" is this over the number of rows: a prior that a standardised coefficient is about ±3.
-WEAK_PRIOR = 0.1
-# When L1 could let in more terms than the data can carry, a step lets in as many as are in
+# When L1 could let in more terms than the rows can carry, a step lets in as many as are in
 # already, or this many.
 NEWCOMERS = 20
 
 
 @dataclass(frozen=True)
-class Settings:
-    l2: float | str = 0.0
-    l1: float = 0.0
-    standardize: bool = True
+class Options:
     fit_intercept: bool = True
-    #: Whether the intercept has the weak prior too, because a class may not have come yet.
-    anchored: bool = False
-    #: Whether steps may rest on a sample. That changes no optimum, but it does change a rough fit.
-    may_sample: bool = True
+    #: Whether the intercept has the weak prior, because a class may not have come yet.
+    intercept_prior: bool = False
     #: Whether the map's parameters may move.
     learns_map: bool = True
-
-
-@dataclass(frozen=True)
-class Past:
-    """The summed loss of rows that are gone, as a quadratic around `theta`."""
-
-    theta: Array
-    value: float
-    gradient: Array
-    #: A dense or sparse matrix, or its diagonal.
-    curvature: Matrix
-    hits: float
-
-    def dot(self, vector: Array) -> Array:
-        return self.curvature @ vector if self.curvature.ndim == 2 else self.curvature * vector
-
-    def head(self, size: int) -> Past:
-        """Return the quadratic in the first parameters, with the others held."""
-        curvature = self.curvature[(slice(size),) * self.curvature.ndim]
-        return Past(self.theta[:size], self.value, self.gradient[:size], curvature, self.hits)
-
-    def at(self, theta: Array) -> tuple[float, float, Array]:
-        move = theta - self.theta
-        gradient = self.gradient + self.dot(move)
-        return self.value + move @ (self.gradient + gradient) / 2, self.hits, gradient
+    #: Whether steps may rest on a sample. That changes no optimum, but it does change a loose fit.
+    may_sample: bool = True
 
 
 @dataclass(eq=False)
 class Objective:
-    """``weighted mean loss + penalty``. Subclasses supply the curvature."""
+    """``weighted mean loss + penalty``, as a solver's `Problem`. Subclasses add the curvature."""
 
     design: Design
     loss: Loss
+    #: Their targets are measured from the design's origin.
     rows: Rows
-    settings: Settings
-    #: Of the terms and then, in regression, of the targets.
+    penalty: Penalty
+    options: Options
+    #: Of the terms, and then of numeric targets.
     moments: Moments
     #: The total weight, and the number of rows that it stands for.
     weight: float
     count: float
-    baseline: float
-    past: Past | None = None
+    null: NullModel
+    #: The rows of earlier batches.
+    past: QuadraticSummary | None = None
 
     def __post_init__(self) -> None:
-        design, settings, moments = self.design, self.settings, self.moments
-        n_terms = len(design.shift)
-        deviations, means = moments.deviations, np.abs(moments.mean)
-        scales = design.feature_map._scales(deviations[:n_terms])
-        self.l2 = WEAK_PRIOR / self.count if isinstance(settings.l2, str) else float(settings.l2)
-        penalised = design.spread(0, scales if settings.standardize else 1, 0)
-        self.smooth = settings.l1 == 0
-        ridge = self.l2 * penalised**2
-        if settings.anchored:
-            design.split(ridge)[0][:, 0] = WEAK_PRIOR / self.count
+        design, options, n_terms = self.design, self.options, len(self.design.shift)
+        deviations = self.moments.deviations[:n_terms]
+        self.scales = design.basis.scales(deviations)
+        ridge, lasso = self.penalty.per_term(design.basis, self.scales, self.count)
+        self.smooth = self.penalty.l1 == 0
+        self.net = ElasticNet(
+            design.fill(options.intercept_prior * WEAK_PRIOR / self.count, ridge, 0),
+            None if self.smooth else design.fill(0, lasso, 0),
+        )
+        self._penalised = not self.smooth or bool(np.count_nonzero(self.net.ridge))
+        if not options.fit_intercept:  # a constant term can stand in for the intercept
+            constant = np.abs(self.moments.mean[:n_terms]) * (deviations == 0)
+            self.scales = np.where(self.scales > 0, self.scales, constant)
+        self.frozen = design.fill(options.fit_intercept, self.scales, options.learns_map) == 0
         self.linear = np.arange(design.size) < design.n_weights
-        self.quadratic = not self.loss.classifies and design.size == design.n_weights
-        self.penalty = Penalty(ridge, None if self.smooth else settings.l1 * penalised)
-        if not settings.fit_intercept:  # a constant term can stand in for the intercept
-            scales = np.where(scales > 0, scales, means[:n_terms] * (deviations[:n_terms] == 0))
-        self.scales = scales
-        #: The size of each output's scores.
-        self.unit = np.ones(design.shape[0])
-        if not self.loss.classifies:
-            sizes = np.where(deviations > 0, deviations, means)[n_terms:]
-            self.unit = np.where(sizes > 0, sizes, 1)
-        self.frozen = design.spread(settings.fit_intercept, scales, settings.learns_map) == 0
-        self.limits = design.feature_map._limits()
-        plain = self.smooth and not len(self.limits.reach) and not np.count_nonzero(self.frozen)
+        self.limits = design.basis.limits() if design.size > design.n_weights else None
+        self.quadratic = self.loss.quadratic and not self.limits
+        plain = self.smooth and not self.limits and not np.count_nonzero(self.frozen)
         endless = np.full(design.size, np.inf)
         self._unbounded = (-endless, endless) if plain else None
+        self.baseline = self.null.baseline
         self.width = design.width(self.rows.sparse)
         self.curvature_costs = 0.0, 0.0
+
+    @cached_property
+    def sample_size(self) -> int:
+        """The rows that sampled curvature reads."""
+        return self.n_rows
 
     @property
     def n_rows(self) -> int:
@@ -118,28 +95,50 @@ class Objective:
 
     @cached_property
     def units(self) -> UserUnits:
-        return UserUnits(self.design, self.settings.fit_intercept)
+        return UserUnits(self.design, self.options.fit_intercept)
+
+    def on_sample(self, size: int) -> Self:
+        """Return the objective on about `size` of its rows."""
+        sample = self.rows.sample(size)
+        return replace(self, rows=sample, weight=sample.weight)
+
+    def null_theta(self) -> Array:
+        """Return the best parameters that ignore X."""
+        intercepts = self.null.scores - self.design.origin if self.options.fit_intercept else 0
+        return self.design.fill(intercepts, 0, self.design.basis.params)
 
     def evaluate(self, theta: Array) -> Point:
-        value, hits, gradient = self.data_sums(theta)
-        penalty, pull = self.penalty.evaluate(theta)
-        value = value / self.weight + penalty
-        if len(self.limits.reach) and not np.isfinite(gradient[self.design.n_weights :]).all():
+        value, right, gradient = self.data_means(theta)
+        if self._penalised:
+            penalty, pull = self.net.evaluate(theta)
+            value, gradient = value + penalty, gradient + pull
+        if self.limits and not np.isfinite(gradient).all():
             value = np.inf
-        return Point(theta, value, gradient / self.weight + pull, hits / self.weight)
+        return Point(theta, value, gradient, right)
 
-    def data_sums(self, theta: Array) -> tuple[float, float, Array]:
-        """Return the summed loss, hits and gradient of all rows, past ones included."""
-        value, hits, gradient = self.rows.sum(self._summand(theta), self.width)
+    def data_means(self, theta: Array) -> tuple[float, float, Array]:
+        """Return the mean loss, accuracy and gradient of all rows, past ones included."""
+        value, right, gradient = self.rows.sum(self._summand(theta), self.width)
         if self.past:
-            past_value, past_hits, past_gradient = self.past.at(theta)
-            return max(value + past_value, 0), hits + past_hits, gradient + past_gradient
-        return value, hits, gradient
+            past_value, past_gradient = self.past.at(theta)
+            value = max(value + past_value, self.loss.floor * self.weight)
+            right, gradient = right + self.past.right, gradient + past_gradient
+        return value / self.weight, right / self.weight, gradient / self.weight
 
     def mean_loss(self, theta: Array, rows: Rows) -> float:
         """Return the loss on other rows, without the penalty."""
         value, weight = rows.sum(partial(_loss_sums, self.design, self.loss, theta), self.width)
         return value / weight
+
+    def size_of(self, value: float) -> float:
+        return max(value - self.loss.floor, 0) if self.loss.floor > -np.inf else self.baseline
+
+    def first_rate(self, point: Point, promise: float, length: float) -> float:
+        room = point.value - self.loss.floor
+        if promise > 4 * room + rounding(self, point.value):  # the step is far too long
+            return 4 * room / promise
+        plain = length > LONG_STEP and self.smooth and not self.limits and room > 0
+        return self.loss.first_rate(promise, room) if plain else 1.0
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
         assert isinstance(self.rows, MemoryRows)
@@ -148,41 +147,53 @@ class Objective:
 
         def gradient(block: Block, theta: Array) -> Array:
             total = self._summand(theta)(block)[2]
-            return total / (row_weight * len(block.y)) + self.penalty.ridge * theta
+            return total / (row_weight * len(block.y)) + self.net.ridge * theta
 
         return (partial(gradient, block) for block in self.rows.batches(size, rng))
 
     def region(self, theta: Array, gradient: Array, guarded: bool = True) -> Region:
         if self._unbounded:
             return Region(gradient, *self._unbounded, unbounded=True)
-        slope, lower, upper = self.penalty.orthant(theta, gradient)
+        slope, lower, upper = self.net.orthant(theta, gradient)
         lower, upper = lower - theta, upper - theta
-        if not guarded:
-            return Region(slope, lower, upper)
-        held = self.frozen
-        if not self.smooth:
-            held = held | self._crowded_out(theta, slope)
-        if len(self.limits.reach):
-            tail = slice(self.design.n_weights, None)
-            least, most, reach = self.limits
+        if guarded and self.limits:
+            tail, (least, most, reach) = slice(self.design.n_weights, None), self.limits
             lower[tail] = np.clip(least - theta[tail], -reach, 0)
             upper[tail] = np.clip(most - theta[tail], 0, reach)
-        lower[held] = upper[held] = 0
+        if guarded:
+            held = self.frozen if self.smooth else self.frozen | self._crowded_out(theta, slope)
+            lower[held] = upper[held] = 0
         return Region(slope, lower, upper)
 
-    def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
+    def curvature(self, theta: Array, free: Array, sampled: bool = False) -> Curvature:
         raise NotImplementedError
 
     def data_curvature(self, theta: Array) -> Matrix:
         """Return the summed Gauss-Newton matrix, or its diagonal, with past rows included."""
         raise NotImplementedError
 
+    def summary(self, point: Point, used: Curvature | None = None) -> QuadraticSummary | Array:
+        """Sum up the rows for later batches. A curvature that the descent `used` saves a pass."""
+        if used is None:
+            curvature = self.data_curvature(point.theta)
+        else:
+            whole, ridge = used.as_array(), self.net.ridge
+            curvature = self.weight * (whole - (np.diag(ridge) if whole.ndim == 2 else ridge))
+        penalty, pull = self.net.evaluate(point.theta)
+        value, gradient = (
+            self.weight * (point.value - penalty),
+            self.weight * (point.gradient - pull),
+        )
+        return QuadraticSummary(
+            point.theta, value, gradient, curvature, self.weight * point.accuracy
+        )
+
     def distance(self, move: Array, curvature: Curvature) -> float:
         distance = np.maximum.reduce(np.abs(move[: self.design.n_weights] * self._sizes))
-        if len(self.limits.reach):  # a map's parameter counts by its effect on the scores
+        if self.limits:  # a map's parameter counts by its effect on the scores
             tail = slice(self.design.n_weights, None)
             effect = np.sqrt(np.abs(curvature.diagonal[tail]) / curvature.diagonal[0])
-            distance = np.fmax(distance, np.abs(move[tail] * effect).max() / self.unit.max())
+            distance = np.fmax(distance, np.abs(move[tail] * effect).max() / self.null.unit.max())
         return float(distance)
 
     @property
@@ -190,23 +201,22 @@ class Objective:
         """The rounding error in each term's values, relative to the term's spread."""
         n_terms = len(self.scales)
         ratio = np.abs(self.moments.mean[:n_terms]) / np.sqrt(self.moments.variance[:n_terms])
-        return np.where(ratio < 1e16, 1e-16 * ratio, 0) * self.settings.fit_intercept
+        return np.where(ratio < 1e16, 1e-16 * ratio, 0) * self.options.fit_intercept
 
     @cached_property
     def _sizes(self) -> Array:
-        return (np.concatenate([[1.0], self.scales]) / self.unit[:, None]).ravel()
+        return (np.concatenate([[1.0], self.scales]) / self.null.unit[:, None]).ravel()
 
     def _summand(self, theta: Array) -> Callable[[Block], tuple[float, float, Array]]:
         return partial(_gradient_sums, self.design, self.loss, theta)
 
     def _crowded_out(self, theta: Array, slope: Array) -> Array:
         """Mark the coefficients that L1 would let in, but that must wait for a later step."""
-        waiting = (theta == 0) & (slope != 0)
-        waiting[self.design.n_weights :] = False
+        waiting = (theta == 0) & (slope != 0) & self.linear
         room = max(NEWCOMERS, int(np.count_nonzero(theta)))
         if 2 * self.design.shape[1] < self.count or np.count_nonzero(waiting) <= room:
             return np.zeros(len(theta), dtype=bool)
-        urgency = np.abs(slope) / self.design.spread(1, self.scales, 1)
+        urgency = np.abs(slope) / self.design.fill(1, self.scales, 1)
         urgency[~waiting | self.frozen] = 0
         return waiting & (urgency < (1 - 1e-9) * np.partition(urgency, -room)[-room])
 
@@ -215,10 +225,10 @@ def _gradient_sums(
     design: Design, loss: Loss, theta: Array, block: Block
 ) -> tuple[float, float, Array]:
     *_, weights, terms, scores = design.scored(block, theta)
-    value, hits, residuals = loss.evaluate(scores, block.y, block.w)
-    return value, hits, design.pull_back(weights, terms, residuals)
+    value, right, by_score = loss.evaluate(block.y, scores, block.w)
+    return value, right, design.pull_back(weights, terms, by_score)
 
 
 def _loss_sums(design: Design, loss: Loss, theta: Array, block: Block) -> tuple[float, float]:
-    value = loss.evaluate(design.scores(block.X, theta), block.y, block.w)[0]
+    value = loss.evaluate(block.y, design.scores(block.X, theta), block.w)[0]
     return value, len(block.y) if block.w is None else block.w.sum()

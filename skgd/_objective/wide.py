@@ -12,13 +12,13 @@ from skgd._caching import cached_property
 from skgd._data.blocks import Block
 from skgd._data.matrices import stack
 from skgd._data.rows import MemoryRows
-from skgd._losses import Loss
-from skgd._objective.dense import DAMPING
-from skgd._objective.design import Design
-from skgd._objective.jacobian import Jacobian, product
+from skgd._model.design import Design
+from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective
 from skgd._types import Array, Matrix
-from skgd.solvers._curvature import Curvature, Diagonal, Implicit
+from skgd.losses import Loss
+from skgd.solvers.curvature import DAMPING, Curvature
+from skgd.solvers.implicit import Diagonal, Implicit
 
 # A direction with less curvature than this share of its terms' own is solved for until the slope
 # along it is rounding error.
@@ -32,7 +32,7 @@ MAX_STREAM_ENTRIES = 2**24
 class WideObjective(Objective):
     """Curvature as a product with the data."""
 
-    def curvature(self, theta: Array, free: Array, rough: bool = False) -> Curvature:
+    def curvature(self, theta: Array, free: Array, sampled: bool = False) -> Curvature:
         return self._constant if self.quadratic else self._implicit(theta)
 
     @cached_property
@@ -41,20 +41,20 @@ class WideObjective(Objective):
 
     def _implicit(self, theta: Array) -> Implicit:
         design, loss = self.design, self.loss
-        bent = self.rows.relabel(partial(_with_curvature, design, loss, theta))
+        curved = self.rows.relabel(partial(_with_curvature, design, loss, theta))
 
         def dot(vector: Array) -> Array:
-            total = bent.sum(partial(product, design, loss, theta, vector), self.width)
+            total = curved.sum(partial(_product, design, loss, theta, vector), self.width)
             if self.past:
                 total += self.past.dot(vector)
             return total / self.weight + extra * vector
 
         diagonal, sums = self._diagonal(theta)
-        means = sums / design.split(diagonal)[0][:, :1] * self.settings.fit_intercept
+        means = sums / design.split(diagonal)[0][:, :1] * self.options.fit_intercept
         means[:, 0] = 0
-        extra = self.penalty.ridge + (not self.smooth) * DAMPING * diagonal / self.weight
+        extra = self.net.ridge + (not self.smooth) * DAMPING * diagonal / self.weight
         approximation = Diagonal(diagonal / self.weight + extra, means)
-        least = np.maximum(self.penalty.ridge, LEAST_CURVATURE * approximation.centred)
+        least = np.maximum(self.net.ridge, LEAST_CURVATURE * approximation.centred)
         design.split(least)[0][:, 0] = design.split(approximation.centred)[0][:, 0]
         if not (self.quadratic and self.smooth):
             return Implicit(dot, approximation, least)
@@ -87,8 +87,23 @@ class WideObjective(Objective):
 
 
 def _with_curvature(design: Design, loss: Loss, theta: Array, part: MemoryRows) -> MemoryRows:
-    h = part.map(lambda b: loss.curvature(design.scores(b.X, theta)).T, design.width(part.sparse))
+    h = part.map(
+        lambda b: loss.curvatures(b.y, design.scores(b.X, theta)).T, design.width(part.sparse)
+    )
     return replace(part, y=h)
+
+
+def _product(design: Design, loss: Loss, theta: Array, vector: Array, block: Block) -> Array:
+    """Return the Gauss-Newton matrix times `vector`, for a block whose y holds its curvature."""
+    (weights, params), (moves, param_moves) = design.split(theta), design.split(vector)
+    terms, h = design.expand(block.X, params), block.y.T
+    change = terms.combine(moves)
+    if terms.learning:
+        change += [terms.score_derivatives(row) @ param_moves for row in weights]
+    if loss.coupled:
+        change -= (h * change).sum(axis=0)
+    change *= h if block.w is None else h * block.w
+    return design.pull_back(weights, terms, change)
 
 
 class _Capped:
@@ -115,8 +130,8 @@ def _sparse_gram(design: Design, loss: Loss, theta: Array, block: Block) -> _Cap
     if entries > 2 * MAX_STREAM_ENTRIES:
         return _Capped(None)
     rows = sparse.block_diag([terms] * n_outputs, format="csr")
-    if turns := jacobian.turns():
-        rows = sparse.hstack([rows, np.vstack(turns)], format="csr")
+    if slopes := jacobian.by_params():
+        rows = sparse.hstack([rows, np.vstack(slopes)], format="csr")
     matrix = rows.T @ sparse.diags_array((h * jacobian.w).ravel()) @ rows
     if loss.coupled:
         mean = sparse.hstack([sparse.diags_array(p * np.sqrt(jacobian.w)) for p in h]) @ rows

@@ -7,14 +7,18 @@ from functools import lru_cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 
 from skgd._schema.columns import DURATIONS, EMPTY, NAIVE, NUMBERS, ZONED, mixture
 from skgd._schema.table import Table, is_frame, read_table
-from skgd._types import Matrix
+from skgd._types import Array, Matrix
+from skgd.storage import Record
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(Record, tag="schema"):
     n_columns: int
     #: A frame's column labels, as text.
     labels: tuple[str, ...] | None = None
@@ -49,11 +53,37 @@ class Schema:
         return list(self.labels) if self.named and self.labels else _default_names(self.n_columns)
 
     @property
+    def feature_names(self) -> Array | None:
+        return np.array(self.labels, dtype=object) if self.named else None
+
+    @property
     def times(self) -> list[int]:
         return [column for column, kind in self.kinds.items() if kind in (NAIVE, ZONED)]
 
     def kind(self, column: int) -> str:
         return self.kinds.get(column, NUMBERS)
+
+    def position(self, column: Any) -> int:
+        """Return the position of a column that is given by name or by position."""
+        names = self.names
+        if isinstance(column, str) and column in names:
+            return names.index(column)
+        whole = isinstance(column, int | np.integer) and not isinstance(column, bool)
+        if whole and -len(names) <= column < len(names):
+            return int(column) % len(names)
+        shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
+        raise ValueError(f"There is no column {column!r}. X has {len(names)} column(s): {shown}.")
+
+    def read(self, X: Any, owner: str, min_rows: int = 1) -> Matrix:
+        """Return X as numbers, after checking its columns on behalf of the estimator `owner`."""
+        labels = column_labels(X)
+        if labels is not None and tuple(labels) != self.labels:  # the better error, so it is first
+            self._validate(X, owner)
+            self._check_labels(labels)
+        table = read_table(X, min_rows)
+        if labels is None and (self.named or table.values.shape[1] != self.n_columns):
+            self._validate(table.values, owner)
+        return self.conform(table)
 
     def decode(self, X: Any) -> Matrix:
         """Return X as numbers. It may have no rows."""
@@ -71,9 +101,15 @@ class Schema:
                 )
         return table.values
 
-    def check_labels(self, labels: list[Any] | None) -> None:
+    def _validate(self, X: Any, owner: str) -> None:
+        """Let scikit-learn warn or raise about names and width, in words that its users know."""
+        estimator = type(owner, (BaseEstimator,), {"n_features_in_": self.n_columns})()
+        estimator.feature_names_in_ = self.feature_names
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+
+    def _check_labels(self, labels: list[Any]) -> None:
         """Refuse changed labels that are not strings, which scikit-learn lets pass."""
-        if labels is None or self.labels is None or self.named or isinstance(labels[0], str):
+        if self.labels is None or self.named or isinstance(labels[0], str):
             return
         now, positions = tuple(map(str, labels)), tuple(map(str, range(self.n_columns)))
         # 0, 1, 2, ... is what pandas puts for no labels, so only another order contradicts it.

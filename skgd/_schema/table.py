@@ -17,6 +17,10 @@ class Table(NamedTuple):
     kinds: dict[int, str]
 
 
+def is_lazy(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
 def is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skgd._search.score_test import ScoreTest, threshold
 from skgd._search.spectrum import Spectrum, widened
-from skgd._search.trial import Trial, threshold
 from skgd._types import Array
 from skgd.features.cycles import SEPARATION
 
@@ -39,10 +39,10 @@ class Candidates:
     def angular(self) -> Array:
         return self.frequencies * [spectrum.axis.unit for spectrum in self.spectra]
 
-    def dispersion(self, trial: Trial) -> Array:
+    def dispersion(self, test: ScoreTest) -> Array:
         """Return the noise by the periodogram's own level, which repeated rows do not fool."""
         levels = np.array([spectrum.level for spectrum in self.spectra]).T
-        return np.maximum(levels / trial.mass[:, None], trial.least_dispersion[:, None])
+        return np.maximum(levels / test.mass[:, None], test.least_dispersion[:, None])
 
     def needed(self, chance: float, freedom: int) -> Array:
         pairs = zip(self.spectra, self.frequencies, strict=True)

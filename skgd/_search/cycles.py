@@ -1,6 +1,6 @@
 """Find the waves of a `Cycles`: periodogram peaks that pass an exact test."""
 
-from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from skgd._search.candidates import (
     Candidates,
     Shortlist,
 )
+from skgd._search.draft import Draft
 from skgd._search.drift import mark_drift
-from skgd._search.model import Model
+from skgd._search.score_test import ScoreTest, threshold
 from skgd._search.spectrum import Spectrum, spectra
-from skgd._search.trial import Trial, threshold
 from skgd._types import Array
-from skgd.features import Cycles
-from skgd.features.cycles import SEPARATION
+from skgd.features.cycles import SEPARATION, CycleBasis, new_cycles
 
 # More waves go on lowering the error on real series, but time grows with their square.
 MAX_WAVES = 80
@@ -25,93 +24,114 @@ MAX_WAVES = 80
 GROWTH = 2
 # Beyond a few waves, a classifier needs so many rows near its boundary for each parameter.
 FEW_WAVES, ROWS_PER_PARAMETER = 8, 10
+# A round of waves is the last on its columns if it removes less than this share of the loss, and
+# less than the share of so many rows, and adds less than this share to the terms.
+SLIGHT_GAIN, SLIGHT_ROWS, SLIGHT_GROWTH = 0.03, 600, 0.15
 
 
-def grow_cycles(model: Model, position: int, columns: list[int] | None = None) -> Model:
+def grow_cycles(draft: Draft, position: int) -> Draft:
+    """Search all columns once, and then only those that have waves, while they give more."""
+    grown = _add_cycles(draft, position)
+    part = grown.part(position)
+    if grown is draft or part.n_wanted is not None:
+        return grown
+    columns = np.unique(part.waves["column"][part.found]).tolist()
+    while _could_uncover_more(draft, grown):
+        draft, grown = grown, _add_cycles(grown, position, columns)
+    grown.searched[position] = columns
+    return grown
+
+
+def _could_uncover_more(before: Draft, after: Draft) -> bool:
+    slight = min(SLIGHT_GAIN, SLIGHT_ROWS / after.objective.count)
+    gained = after.point.value < before.point.value - slight * before.size
+    return gained or after.weights.size > (1 + SLIGHT_GROWTH) * before.weights.size
+
+
+def _add_cycles(draft: Draft, position: int, columns: list[int] | None = None) -> Draft:
     """Add the cycles that the data supports or, if their number is given, the best next one."""
-    part, survey = _part(model, position), model.task.survey
-    forced, n_found = part.n_cycles != "auto", len(part.frequencies_) - part.n_given_
-    room = (int(part.n_cycles) if forced else MAX_WAVES) - n_found
-    eligible, searched = _searchable(model, part), model.searched.get(position, [])
-    if room == 0 or (not forced and (model.exact or set(eligible) <= set(searched))):
-        return model
+    part, stats = draft.part(position), draft.task.stats
+    forced, n_found = part.n_wanted is not None, len(part.waves) - part.n_given
+    room = (part.n_wanted if forced else MAX_WAVES) - n_found
+    eligible, searched = _searchable(draft, part), draft.searched.get(position, [])
+    if room == 0 or (not forced and (draft.exact or set(eligible) <= set(searched))):
+        return draft
     most = 1 if forced else min(room, max(GROWTH * n_found, 4))
     shortlist = Shortlist(most + most // 4 + RIVALS, forced)
     own = []  # the spectra of the columns that have waves
-    for spectrum in spectra(model, columns or eligible):
-        if not forced and n_found >= FEW_WAVES and _is_spent(model, spectrum):
-            return model
-        if spectrum.column in part.wave_columns_[part._found]:
+    for spectrum in spectra(draft, columns or eligible):
+        if not forced and n_found >= FEW_WAVES and _is_spent(draft, spectrum):
+            return draft
+        if spectrum.column in part.waves["column"][part.found]:
             own.append(spectrum)
         if spectrum.column not in searched:
-            shortlist.add(spectrum, part.frequencies_[part.wave_columns_ == spectrum.column])
+            shortlist.add(
+                spectrum, part.waves["frequency"][part.waves["column"] == spectrum.column]
+            )
 
     found, chosen = shortlist.candidates(), []
     if found.spectra:
-        trial = Trial(model, copy(part)._settle(found.columns, found.angular, survey), 2, STIFFNESS)
-        needed = found.needed(FALSE_ALARM / len(eligible), 2 * trial.freedom)
+        waves = new_cycles(found.columns, found.angular, stats)
+        test = ScoreTest(draft, replace(part, waves=waves).changed(learned=False), 2, STIFFNESS)
+        needed = found.needed(FALSE_ALARM / len(eligible), 2 * test.freedom)
         needed = np.full_like(needed, -1) if forced else needed
         close = np.abs(found.frequencies[:, None] - found.frequencies) < SEPARATION
         rivals = close & (found.columns[:, None] == found.columns)
-        chosen = trial.choose(found.dispersion(trial), lambda _: needed, most, rivals)
+        chosen = test.choose(found.dispersion(test), lambda _: needed, most, rivals)
     if chosen:
-        guess = trial.weights_with(chosen)
-        part = part if forced else _judged(model, position, own, 0)[0]
-        grown = part._with_more(found.columns[chosen], found.angular[chosen], survey)
+        guess = test.weights_with(chosen)
+        part = part if forced else _judged(draft, position, own, 0)[0]
+        grown = part.with_more(waves[chosen])
     elif forced:  # it was asked for, although no column can show it
-        guess = np.pad(model.weights, [(0, 0), (0, 2)])
-        frequency = (1 + SEPARATION * n_found) * survey.axis(part.columns_[0]).unit
-        grown = part._with_more(part.columns_[:1], np.array([frequency]), survey)
+        guess = np.pad(draft.weights, [(0, 0), (0, 2)])
+        frequency = (1 + SEPARATION * n_found) * stats.axis(part.columns[0]).unit
+        grown = part.with_more(new_cycles(part.columns[:1], frequency, stats))
     else:
-        return model
-    return model.extended(position, grown, guess)
+        return draft
+    return draft.extended(position, grown, guess)
 
 
-def prune_cycles(model: Model, position: int) -> Model:
+def prune_cycles(draft: Draft, position: int) -> Draft:
     """Drop the automatic waves that later ones have made needless, and mark the drift."""
-    part = _part(model, position)
-    columns = np.unique(part.wave_columns_[part._found]).tolist()
-    if part.n_cycles != "auto" or not columns:
-        return model
-    needed = threshold(FALSE_ALARM, 2 * model.freedom)
-    part, kept, weights = _judged(model, position, list(spectra(model, columns)), needed)
+    part = draft.part(position)
+    columns = np.unique(part.waves["column"][part.found]).tolist()
+    if part.n_wanted is not None or not columns:
+        return draft
+    needed = threshold(FALSE_ALARM, 2 * draft.freedom)
+    part, kept, weights = _judged(draft, position, list(spectra(draft, columns)), needed)
     if kept.all():
-        return model.remarked(position, part)
-    sources = model.span(position)[np.repeat(kept, 2)]
-    return model.changed(position, part._with_only(kept, model.task.survey), sources, weights)
+        return draft.remarked(position, part)
+    sources = draft.span(position)[np.repeat(kept, 2)]
+    return draft.changed(position, replace(part, waves=part.waves[kept]), sources, weights)
 
 
 def _judged(
-    model: Model, position: int, own: list[Spectrum], needed: Array | float
-) -> tuple[Cycles, Array, Array]:
+    draft: Draft, position: int, own: list[Spectrum], needed: Array | float
+) -> tuple[CycleBasis, Array, Array]:
     """Return the part with its drift marked, the waves that have the evidence that is `needed`,
     and weights that make up for the others. `own` has a spectrum for each column with waves."""
-    part, groups = _part(model, position), model.span(position).reshape(-1, 2)
-    evidence, weights = np.full(len(groups), np.inf), model.weights
+    part, groups = draft.part(position), draft.span(position).reshape(-1, 2)
+    evidence, weights = np.full(len(groups), np.inf), draft.weights
     if own:
-        trial, by_column = Trial.of(model), {spectrum.column: spectrum for spectrum in own}
-        waves = Candidates([by_column[j] for j in part.wave_columns_[part._found]], np.empty(0))
-        evidence[part._found], weights = trial.prune(
-            groups[part._found], waves.dispersion(trial), needed
+        test, by_column = ScoreTest(draft, None), {spectrum.column: spectrum for spectrum in own}
+        waves = Candidates([by_column[j] for j in part.waves["column"][part.found]], np.empty(0))
+        evidence[part.found], weights = test.prune(
+            groups[part.found], waves.dispersion(test), needed
         )
-    coef, n_columns = model.weights[:, groups.ravel()], len(_searchable(model, part))
+    coef, n_columns = draft.weights[:, groups.ravel()], len(_searchable(draft, part))
     for spectrum in own:
-        part = mark_drift(part, coef, spectrum, n_columns, model.freedom, evidence)
+        part = mark_drift(part, coef, spectrum, n_columns, draft.freedom, evidence)
     return part, evidence > 0, weights
 
 
-def _is_spent(model: Model, spectrum: Spectrum) -> bool:
+def _is_spent(draft: Draft, spectrum: Spectrum) -> bool:
     """Whether more waves would only trace the few rows that are not yet classified for sure."""
-    objective = model.objective
+    objective = draft.objective
     undecided = 4 * spectrum.mass.sum() * objective.count / objective.weight
-    return objective.loss.classifies and undecided < ROWS_PER_PARAMETER * len(model.point.theta)
+    return objective.loss.dispersion is not None and undecided < ROWS_PER_PARAMETER * len(
+        draft.point.theta
+    )
 
 
-def _part(model: Model, position: int) -> Cycles:
-    part = model.feature_map.parts[position]
-    assert isinstance(part, Cycles)
-    return part
-
-
-def _searchable(model: Model, part: Cycles) -> list[int]:
-    return [int(j) for j in np.unique(part.columns_) if model.task.survey.axis(j).searchable]
+def _searchable(draft: Draft, part: CycleBasis) -> list[int]:
+    return [int(j) for j in np.unique(part.columns) if draft.task.stats.axis(j).searchable]

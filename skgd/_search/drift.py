@@ -1,14 +1,11 @@
 """Tell cycles from drift: a cycle stands out from the noise at neighbouring frequencies."""
 
-from copy import copy
-
 import numpy as np
 
+from skgd._search.score_test import threshold
 from skgd._search.spectrum import OVERSAMPLING, Spectrum, noise_level, widened
-from skgd._search.trial import threshold
 from skgd._types import Array
-from skgd.features import Cycles
-from skgd.features._pairs import phasors
+from skgd.features.cycles import CycleBasis
 
 # The chance that noise of any colour is listed as a cycle.
 FALSE_CLAIM = 0.02
@@ -16,35 +13,34 @@ FALSE_CLAIM = 0.02
 FEWEST_TURNS = 1.5
 # Neighbours on each side, in cycles per span: a share of the frequency, within these limits.
 NEIGHBOUR_SHARE, FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 0.4, 8, 40
-# So many of the neighbours may be cycles themselves.
+# The two highest neighbours are left out of the noise level, as they may be cycles too.
 OTHER_CYCLES = 2
 # A wave may owe all but one part in so many of its power to other terms that resemble it.
 OVERLAP = 3
 
 
 def mark_drift(
-    part: Cycles,
+    part: CycleBasis,
     coef: Array,
     spectrum: Spectrum,
     n_columns: int,
     freedom: int,
     evidence: Array,
-) -> Cycles:
+) -> CycleBasis:
     """Judge the automatic waves on one column, given the spectrum of what they leave.
 
     A wave that does not stand out has no frequency worth learning, and keeps the one it has.
     Waves can cancel each other, so `evidence` from an exact test caps what each counts for.
     """
-    waves = part.n_given_ + np.flatnonzero(part.wave_columns_[part._found] == spectrum.column)
-    lines = spectrum.lines(phasors(coef)[:, waves])
-    frequencies = part.frequencies_[waves] / spectrum.axis.unit
+    waves = part.n_given + np.flatnonzero(part.waves["column"][part.found] == spectrum.column)
+    lines = spectrum.lines(part.phasors(coef)[:, waves])
+    frequencies = part.waves["frequency"][waves] / spectrum.axis.unit
     needed = threshold(FALSE_CLAIM / n_columns / spectrum.trials(frequencies), 2 * freedom)
-    marked = copy(part)
-    marked.learned_, marked.drift_ = part.learned_.copy(), part.drift_.copy()
     own = np.minimum(lines * freedom, OVERLAP * evidence[waves])
-    marked.learned_[waves] = _stand_out(spectrum, frequencies, lines, own, needed)
-    marked.drift_[waves] = ~marked.learned_[waves] | (frequencies < FEWEST_TURNS)
-    return marked
+    learned, drift = part.waves["learned"].copy(), part.waves["drift"].copy()
+    learned[waves] = _stand_out(spectrum, frequencies, lines, own, needed)
+    drift[waves] = ~learned[waves] | (frequencies < FEWEST_TURNS)
+    return part.changed(learned=learned, drift=drift)
 
 
 def _stand_out(

@@ -1,19 +1,20 @@
 """Choose the squares and products of a `Quadratic` with ``select=True``."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from skgd._data.blocks import Block
 from skgd._data.matrices import dense
-from skgd._losses import Loss
-from skgd._objective.design import Design
+from skgd._model.design import Design
 from skgd._objective.jacobian import Jacobian
-from skgd._search.model import Model
-from skgd._search.trial import Trial, threshold
+from skgd._search.draft import Draft
+from skgd._search.score_test import ScoreTest, threshold
 from skgd._types import Array, Matrix
-from skgd.features import Quadratic
-from skgd.features.base import Expansion, FeatureMap
+from skgd.features.basis import Basis, Expansion
+from skgd.features.polynomial import QuadraticBasis
+from skgd.losses import Loss
 
 # The share of chosen terms that may be noise.
 FALSE_SHARE = 0.2
@@ -23,85 +24,82 @@ MAX_PAIRS = 200
 MAX_COLUMNS, MAX_CANDIDATES = 200, 60
 
 
-class _Products(FeatureMap):
-    """The pairs of a `Quadratic` without its linear terms."""
+@dataclass(frozen=True, eq=False)
+class _Products(Basis):
+    """The pairs of a quadratic basis without its linear terms."""
 
-    def __init__(self, whole: Quadratic) -> None:
-        self.whole = whole
-        self.params_, self.n_terms_ = whole.params_, whole.pairs_.shape[1]
+    whole: QuadraticBasis
 
-    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
-        return Expansion(self.whole._products(self.whole._select(X)))
+    @property
+    def n_terms(self) -> int:
+        return self.whole.pairs.shape[1]
 
-    def _width(self, sparse: bool, rough: bool = False) -> int:
-        return 3 * self.n_terms_
+    def expand(self, X: Matrix, params: Array) -> Expansion:
+        return Expansion(self.whole.products(self.whole.linear.expand(X, params).terms))
 
 
-def grow_products(model: Model, position: int) -> Model:
-    part = model.feature_map.parts[position]
-    assert isinstance(part, Quadratic)
-    room = MAX_PAIRS - part.pairs_.shape[1]
-    pairs = _candidates(model, position, part)
-    if room == 0 or pairs.size == 0 or model.exact:
-        return model
-    trial = Trial(model, _Products(part._with_pairs(pairs)), stiffness=1e-6)
-    n_in, n_all = part.pairs_.shape[1], _n_possible(part)
+def grow_products(draft: Draft, position: int) -> Draft:
+    part = draft.part(position)
+    room = MAX_PAIRS - part.pairs.shape[1]
+    pairs = _candidates(draft, position, part)
+    if room == 0 or pairs.size == 0 or draft.exact:
+        return draft
+    test = ScoreTest(draft, _Products(part.with_pairs(pairs)), stiffness=1e-6)
+    n_in, n_all = part.pairs.shape[1], _n_possible(part)
 
     def needed(taken: int) -> Array:  # Benjamini and Hochberg's levels
-        return threshold(FALSE_SHARE * (n_in + taken + 1) / n_all, trial.freedom)
+        return threshold(FALSE_SHARE * (n_in + taken + 1) / n_all, test.freedom)
 
-    chosen = trial.choose(trial.dispersion[:, None], needed, room)
+    chosen = test.choose(test.dispersion[:, None], needed, room)
     if not chosen:
-        return model
-    grown = part._with_pairs(np.hstack([part.pairs_, pairs[:, chosen]]))
-    after = model.extended(position, grown, trial.weights_with(chosen))
-    sources = np.append(model.span(position), trial.columns_of(chosen))
-    trial.pass_on(model, after, model.rearranged(position, sources))
-    return after
+        return draft
+    grown = part.with_pairs(np.hstack([part.pairs, pairs[:, chosen]]))
+    return draft.extended(position, grown, test.weights_with(chosen))
 
 
-def prune_products(model: Model, position: int) -> Model:
-    part = model.feature_map.parts[position]
-    assert isinstance(part, Quadratic)
-    n_pairs, n_linear, span = part.pairs_.shape[1], len(part.columns_), model.span(position)
+def prune_products(draft: Draft, position: int) -> Draft:
+    part = draft.part(position)
+    n_pairs, n_linear, span = part.pairs.shape[1], len(part.linear.columns), draft.span(position)
     if n_pairs == 0:
-        return model
-    trial = Trial.of(model)
+        return draft
+    test = ScoreTest(draft, None)
     level = min(2 * FALSE_SHARE * n_pairs / _n_possible(part), FALSE_SHARE)
-    needed = threshold(level, trial.freedom)
-    dispersion = np.maximum(trial.dispersion, model.least_dispersion)
-    evidence, weights = trial.prune(
+    needed = threshold(level, test.freedom)
+    dispersion = np.maximum(test.dispersion, draft.least_dispersion)
+    evidence, weights = test.prune(
         span[n_linear:, None], np.tile(dispersion[:, None], n_pairs), needed
     )
     if (kept := evidence > 0).all():
-        return model
+        return draft
     sources = np.append(span[:n_linear], span[n_linear:][kept])
-    after = model.changed(position, part._with_pairs(part.pairs_[:, kept]), sources, weights)
-    trial.pass_on(model, after, model.rearranged(position, sources))
-    return after
+    return draft.changed(position, part.with_pairs(part.pairs[:, kept]), sources, weights)
 
 
-def _n_possible(part: Quadratic) -> int:
-    n = min(len(part.columns_), MAX_COLUMNS)
+def _n_possible(part: QuadraticBasis) -> int:
+    n = min(len(part.linear.columns), MAX_COLUMNS)
     return n * (n + 1) // 2 if part.interactions else n
 
 
-def _candidates(model: Model, position: int, part: Quadratic) -> Array:
+def _candidates(draft: Draft, position: int, part: QuadraticBasis) -> Array:
     """Return the pairs that are worth an exact test."""
-    strength = np.abs(model.weights[:, model.span(position)[: len(part.columns_)]]).sum(axis=0)
-    varying = np.flatnonzero(part.high_ > part.low_)
-    used = np.sort(varying[np.argsort(-(strength * part.deviation_)[varying])[:MAX_COLUMNS]])
+    strength = np.abs(draft.weights[:, draft.span(position)[: len(part.linear.columns)]]).sum(
+        axis=0
+    )
+    assert part.bounds is not None
+    low, high = part.bounds
+    varying = np.flatnonzero(high > low)
+    used = np.sort(varying[np.argsort(-(strength * part.deviation)[varying])[:MAX_COLUMNS]])
     open_ = np.tri(len(used), dtype=bool).T if part.interactions else np.eye(len(used), dtype=bool)
-    present = part.pairs_[:, np.isin(part.pairs_, used).all(axis=0)]
+    present = part.pairs[:, np.isin(part.pairs, used).all(axis=0)]
     open_[tuple(np.searchsorted(used, present))] = False
     # The square of a column with two values says nothing new.
-    widest = (part.high_ - part.centre_) * (part.centre_ - part.low_)
-    two_valued = np.flatnonzero(part.deviation_[used] ** 2 > (1 - 1e-9) * widest[used])
+    widest = (high - part.centre) * (part.centre - low)
+    two_valued = np.flatnonzero(part.deviation[used] ** 2 > (1 - 1e-9) * widest[used])
     open_[two_valued, two_valued] = False
     pairs = np.array(np.nonzero(open_))
     if pairs.shape[1] > MAX_CANDIDATES:
-        objective = model.objective
-        sums = partial(_screen, objective.design, objective.loss, model.point.theta, part, used)
+        objective = draft.objective
+        sums = partial(_screen, objective.design, objective.loss, draft.point.theta, part, used)
         slopes, curvatures = objective.rows.sum(sums, objective.width + 3 * len(used))
         promise = np.nan_to_num(slopes / np.sqrt(curvatures)) ** 2
         pairs = pairs[:, np.argsort(-promise.sum(axis=0)[open_], kind="stable")[:MAX_CANDIDATES]]
@@ -109,13 +107,15 @@ def _candidates(model: Model, position: int, part: Quadratic) -> Array:
 
 
 def _screen(
-    design: Design, loss: Loss, theta: Array, part: Quadratic, used: Array, block: Block
+    design: Design, loss: Loss, theta: Array, part: QuadraticBasis, used: Array, block: Block
 ) -> tuple[Array, Array]:
     """Return the slope and curvature of the loss along every product, each taken alone."""
     jacobian = Jacobian(design, loss, theta, block)
-    columns = (dense(block.X[:, part.columns_[used]]) - part.centre_[used]) / part.deviation_[used]
+    columns = (dense(block.X[:, part.linear.columns[used]]) - part.centre[used]) / part.deviation[
+        used
+    ]
     squares = columns**2
     return (
-        np.array([(columns.T * row) @ columns for row in jacobian.residuals()]),
+        np.array([(columns.T * row) @ columns for row in jacobian.gradients()]),
         np.array([(squares.T * row) @ squares for row in jacobian.own_curvature()]),
     )

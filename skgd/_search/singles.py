@@ -1,15 +1,17 @@
 """Find the starting frequency of each `Sine` and `Cosine`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from skgd._data.axis import SLOWEST
 from skgd._search.candidates import FALSE_ALARM, RIVALS, SLOW, SLOW_COLUMNS, STIFFNESS, Candidates
-from skgd._search.model import Model
+from skgd._search.draft import Draft
+from skgd._search.score_test import DYNAMIC_RANGE, ScoreTest
 from skgd._search.spectrum import Spectrum, spectra
-from skgd._search.trial import DYNAMIC_RANGE, Trial
 from skgd._types import Array
-from skgd.features import Joined
-from skgd.features.waves import SingleWave
+from skgd.features.sums import Sum
+from skgd.features.waves import SingleWaveBasis
 
 # The most power, beside a placed wave's, that the residuals of a sample may have.
 CLEAR_LEAD = 0.3
@@ -17,56 +19,64 @@ CLEAR_LEAD = 0.3
 COARSE, SHOWN = 2, 0.8
 
 
-def place_single(model: Model) -> Model:
-    """Give the strongest significant peak to a sine or cosine that has no frequency yet."""
+def place_single(draft: Draft, _: int) -> Draft:
+    """Give the strongest significant peak to any sine or cosine that has no frequency yet."""
     waiting = [
-        (position, part, int(wave))
-        for position, part in enumerate(model.feature_map.parts)
-        if isinstance(part, SingleWave)
-        for wave in np.flatnonzero((part.params_ == 0) & (part.fastest_ > 0))
+        (position, wave, int(part.waves["column"][wave]))
+        for position, part in _single_waves(draft)
+        for wave in np.flatnonzero(part.unplaced & (part.waves["fastest"] > 0))
     ]
-    if not waiting or model.exact:
-        return model
-    own = {
-        s.column: s
-        for s in spectra(model, sorted({p.columns_[w] for _, p, w in waiting}), phased=True)
-    }
-    waiting = sorted(waiting, key=lambda one: -own[one[1].columns_[one[2]]].power.max())
-    owners, maps, lists, frequencies = [], [], [], []
-    for position, part, wave in waiting[:SLOW_COLUMNS]:
-        spectrum = own[part.columns_[wave]]
+    if not waiting or draft.exact:
+        return draft
+    own = {s.column: s for s in spectra(draft, sorted({one[2] for one in waiting}), phased=True)}
+    waiting = sorted(waiting, key=lambda one: -own[one[2]].power.max())
+    owners, bases, lists, frequencies = [], [], [], []
+    for position, wave, column in waiting[:SLOW_COLUMNS]:
+        part, spectrum = draft.part(position), own[column]
         tried = _in_phase(spectrum, part)
-        owners += [(position, part, wave)] * len(tried)
-        maps.append(part._only(np.full(len(tried), wave), tried * spectrum.axis.unit))
+        owners += [(position, wave)] * len(tried)
+        repeated = replace(part, waves=part.waves[[wave] * len(tried)])
+        bases.append(repeated.with_params(tried * spectrum.axis.unit))
         lists += [spectrum] * len(tried)
         frequencies.append(tried)
     found = Candidates(lists, np.concatenate(frequencies))
-    trial = Trial(model, Joined(maps), 1, STIFFNESS)
-    needed = found.needed(FALSE_ALARM / len(waiting), trial.freedom)
-    # Only one per round: what a rough first wave leaves could pass for a second.
-    chosen = trial.choose(found.dispersion(trial), lambda _: needed, 1)
+    test = ScoreTest(draft, Sum.of(bases), 1, STIFFNESS)
+    needed = found.needed(FALSE_ALARM / len(waiting), test.freedom)
+    # Only one per round: what a loosely fitted first wave leaves could pass for a second.
+    chosen = test.choose(found.dispersion(test), lambda _: needed, 1)
     if not chosen:
-        return model
-    position, part, wave = owners[chosen[0]]
-    params, sources = part.params_.copy(), model.span(position)
-    params[wave], sources[wave] = found.angular[chosen[0]], model.weights.shape[1]
-    return model.changed(position, part._with_params(params), sources, trial.weights_with(chosen))
+        return draft
+    position, wave = owners[chosen[0]]
+    part, sources = draft.part(position), draft.span(position)
+    params, unplaced = part.params.copy(), part.unplaced.copy()
+    params[wave], unplaced[wave], sources[wave] = (
+        found.angular[chosen[0]],
+        False,
+        draft.weights.shape[1],
+    )
+    placed = replace(part.with_params(params), unplaced=unplaced)
+    return draft.changed(position, placed, sources, test.weights_with(chosen))
 
 
-def is_decisive(model: Model) -> bool:
+def is_decisive(draft: Draft) -> bool:
     """Whether every wave is placed and clearly beats what is left, so any sample would pick it."""
-    parts = [(i, p) for i, p in enumerate(model.feature_map.parts) if isinstance(p, SingleWave)]
-    if not model.feature_map.params_.all():
+    if any(part.pending for part in draft.basis.parts):
         return False
-    columns = sorted({int(j) for _, p in parts for j in p.columns_})
-    for spectrum in spectra(model, columns, fineness=COARSE):
-        own = np.concatenate([model.span(i)[p.columns_ == spectrum.column] for i, p in parts])
-        if spectrum.power.max() / SHOWN > CLEAR_LEAD * spectrum.lines(model.weights[:, own]).min():
+    parts = _single_waves(draft)
+    terms = np.concatenate([draft.span(position) for position, _ in parts])
+    columns = np.concatenate([part.waves["column"] for _, part in parts])
+    for spectrum in spectra(draft, np.unique(columns).tolist(), fineness=COARSE):
+        weakest = spectrum.lines(draft.weights[:, terms[columns == spectrum.column]]).min()
+        if spectrum.power.max() / SHOWN > CLEAR_LEAD * weakest:
             return False
     return True
 
 
-def _in_phase(spectrum: Spectrum, part: SingleWave) -> Array:
+def _single_waves(draft: Draft) -> list[tuple[int, SingleWaveBasis]]:
+    return [(i, p) for i, p in enumerate(draft.basis.parts) if isinstance(p, SingleWaveBasis)]
+
+
+def _in_phase(spectrum: Spectrum, part: SingleWaveBasis) -> Array:
     """Return frequencies to try for a wave without a phase.
 
     Far from the column's origin, a small change of frequency is a large change of phase. So beside

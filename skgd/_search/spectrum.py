@@ -13,11 +13,11 @@ from skgd._data.axis import SLOWEST, Axis
 from skgd._data.blocks import Block
 from skgd._data.rows import MemoryRows
 from skgd._data.threads import spread
-from skgd._losses import Loss
-from skgd._objective.design import Design
+from skgd._model.design import Design
 from skgd._objective.jacobian import Jacobian
-from skgd._search.model import Model
+from skgd._search.draft import Draft
 from skgd._types import Array
+from skgd.losses import Loss
 
 # Frequencies per cycle per span. A parabola through this many finds a peak's height to 1%.
 OVERSAMPLING = 4
@@ -116,23 +116,25 @@ def widened(needed: Array, n_level: float | Array) -> Array:
 
 
 def spectra(
-    model: Model, columns: list[int], phased: bool = False, fineness: int = OVERSAMPLING
+    draft: Draft, columns: list[int], phased: bool = False, fineness: int = OVERSAMPLING
 ) -> Iterator[Spectrum]:
-    objective, survey = model.objective, model.task.survey
+    objective, stats = draft.objective, draft.task.stats
     design = objective.design
     groups: list[list[tuple[int, Axis]]] = []
     room = 0
     for column in columns:
-        axis = survey.axis(column)
+        axis = stats.axis(column)
         if room <= 0:
             groups.append([])
             room = MAX_BINS
         groups[-1].append((column, axis))
         room -= axis.n_bins * design.shape[0]
-    unit = objective.unit * objective.weight / objective.n_rows  # it fits residuals in a float32
+    unit = (
+        objective.null.unit * objective.weight / objective.n_rows
+    )  # it fits residuals in a float32
     for group in groups:
         mass, *sums = objective.rows.reduce(
-            partial(_bin, design, objective.loss, model.point.theta, unit, group)
+            partial(_bin, design, objective.loss, draft.point.theta, unit, group)
         )
         items = [
             (*key, own, unit, mass, phased, fineness) for key, own in zip(group, sums, strict=True)
@@ -142,7 +144,7 @@ def spectra(
 
 def _derivatives(design: Design, loss: Loss, theta: Array, block: Block) -> Array:
     jacobian = Jacobian(design, loss, theta, block)
-    return np.concatenate([jacobian.residuals(), jacobian.own_curvature()]).T
+    return np.concatenate([jacobian.gradients(), jacobian.own_curvature()]).T
 
 
 def _bin(

@@ -1,19 +1,23 @@
 """Cycles: a sine and a cosine that share a frequency, and so have a phase."""
 
+from __future__ import annotations
+
 import datetime as dt
-from copy import copy
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
-from skgd._data.survey import Survey
+from skgd._data.column_stats import ColumnStats
+from skgd._data.matrices import dot, take_columns
 from skgd._schema.columns import DAY
 from skgd._types import Array, Matrix
-from skgd.features._pairs import Pairs, phasors
-from skgd.features._text import Written, number, plus, quoted
-from skgd.features.base import Expansion, Limits
-from skgd.features.waves import Waves
+from skgd.features.base import BasisMap
+from skgd.features.basis import Basis, Expansion, Limits
+from skgd.features.text import Line, number, plus, quoted
+from skgd.features.trig import sincos
+from skgd.features.waves import WaveBasis, new_waves
 
 # Waves closer than this, in cycles per span, cannot be told apart and grow to cancel each other.
 SEPARATION = 1.0
@@ -22,7 +26,7 @@ MAX_CYCLES = 500
 SLOW_DRIFT = 4
 
 
-class Cycles(Waves):
+class Cycles(BasisMap):
     """Cycles with given periods, and cycles whose periods are found and learned.
 
     Parameters
@@ -43,148 +47,146 @@ class Cycles(Waves):
         self.periods = periods
         self.columns = columns
 
-    def _bind(self, survey: Survey) -> None:
-        count = self.n_cycles
+    def basis(self, stats: ColumnStats) -> Basis:
+        count: Any = self.n_cycles
         if count != "auto" and not (isinstance(count, Integral) and 0 <= int(count) <= MAX_CYCLES):
             raise ValueError(
                 f"n_cycles must be 'auto' or a whole number from 0 to {MAX_CYCLES}, got {count!r}."
             )
         periods = list(map(_in_days, self.periods if np.iterable(self.periods) else [self.periods]))
-        self._choose_columns(survey)
-        given = np.tile(2 * np.pi / np.array(periods), len(self.columns_))
-        #: The first so many waves have given periods; the search adds the others.
-        self.n_given_ = len(given)
-        self._settle(np.repeat(self.columns_, len(periods)), given, survey)
+        columns = self.positions(stats)
+        frequencies = np.tile(2 * np.pi / np.array(periods), len(columns))
+        given = new_cycles(np.repeat(columns, len(periods)), frequencies, stats)
+        given["learned"] = False
+        return CycleBasis(given, len(given), columns, None if count == "auto" else int(count))
 
-    def _settle(self, columns: Array, frequencies: Array, survey: Survey) -> Self:
-        self._place(columns, survey)
-        self.origin_ = self.middle_
-        self.frequencies_ = frequencies
-        self.n_terms_ = 2 * len(columns)
-        self.learned_ = np.arange(len(columns)) >= self.n_given_
-        self.drift_ = np.zeros(len(columns), dtype=bool)
-        return self
 
-    @property
-    def params_(self) -> Array:  # type: ignore[override]
-        return self.frequencies_[self.learned_]
+def new_cycles(columns: Array, frequencies: Any, stats: ColumnStats) -> Array:
+    """A cycle's origin is at the middle, where its frequency and phase are least entangled."""
+    waves = new_waves(columns, frequencies, stats)
+    waves["origin"] = waves["middle"]
+    return waves
 
-    @property
-    def _found(self) -> slice:
-        return slice(self.n_given_, None)
 
-    @property
-    def _held(self) -> Array:
-        """Mark the slow drift, which stays at its last level beyond the training range."""
-        return self.drift_ & (self.frequencies_ * self.span_ < 2 * np.pi * SLOW_DRIFT)
+@dataclass(frozen=True, eq=False)
+class CycleBasis(WaveBasis, tag="cycles"):
+    #: The first so many waves have given periods; the search adds the others.
+    n_given: int
+    #: Where the search looks, and how many it must find; None for as many as the data supports.
+    columns: Array
+    n_wanted: int | None
 
     @property
-    def _lasts(self) -> Array:
-        """Return how far from the middle each wave goes on. Fast drift ends a quarter turn out."""
-        fading = self.drift_ & ~self._held
-        return np.where(fading, self.span_ / 2 + np.pi / 2 / self.frequencies_, np.inf)
+    def n_terms(self) -> int:
+        return 2 * len(self.waves)
 
-    def _with_params(self, params: Array) -> Self:
-        moved = copy(self)
-        moved.frequencies_ = self._all_frequencies(params)
-        return moved
+    @property
+    def found(self) -> slice:
+        return slice(self.n_given, None)
 
-    def _with_more(self, columns: Array, frequencies: Array, survey: Survey) -> Self:
-        """Return the map with more learned cycles."""
-        columns = np.append(self.wave_columns_, columns)
-        grown = copy(self)._settle(columns, np.append(self.frequencies_, frequencies), survey)
-        grown.learned_[: len(self.learned_)] = self.learned_
-        return grown
+    @property
+    def pending(self) -> str | None:
+        return None if self.n_wanted == len(self.waves) - self.n_given else "cycles"
 
-    def _with_only(self, kept: Array, survey: Survey) -> Self:
-        pruned = copy(self)._settle(self.wave_columns_[kept], self.frequencies_[kept], survey)
-        pruned.learned_, pruned.drift_ = self.learned_[kept], self.drift_[kept]
-        return pruned
+    def with_more(self, waves: Array) -> Self:
+        return replace(self, waves=np.append(self.waves, waves))
 
-    def _all_frequencies(self, params: Array) -> Array:
-        frequencies = np.empty(params.shape[:-1] + self.frequencies_.shape)
-        frequencies[...] = self.frequencies_
-        frequencies[..., self.learned_] = params
-        return frequencies
+    def without_frequency_search(self, stats: ColumnStats) -> Self:
+        if self.n_wanted is None or (self.n_wanted and len(self.columns) > 1):
+            raise ValueError(
+                "map_params_init cannot say which column each cycle is on. Give each Cycles one "
+                "column and a whole number for n_cycles."
+            )
+        return self.with_more(new_cycles(self.columns[:1].repeat(self.n_wanted), np.nan, stats))
 
-    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
-        if self.n_terms_ == 0:
+    def expand(self, X: Matrix, params: Array) -> Expansion:
+        waves = self.waves
+        if len(waves) == 0:
             return Expansion(np.empty((X.shape[0], 0)))
-        pairs = Pairs(self, X, self._all_frequencies(params), rough)
-        return (
-            Expansion(pairs.terms, pairs.turns, pairs.sums)
-            if len(params)
-            else Expansion(pairs.terms)
-        )
+        x = np.subtract(take_columns(X, waves["column"]).T, waves["middle"], order="C")
+        frequencies = self.frequencies(params)
+        if waves["drift"].any() and (np.abs(x) > waves["span"] * (0.5 + 1e-13)).any():
+            held, lasts = self._drift_ends()
+            pairs = sincos(self.steps(x.clip(-held, held), frequencies)) * (np.abs(x) <= lasts)
+        else:
+            pairs = sincos(self.steps(x, frequencies))
+        terms, learned = pairs.view(np.float64), waves["learned"]
+        if len(params) == 0:
+            return Expansion(terms)
+        lever = x.compress(learned, axis=1) + (waves["middle"] - waves["origin"])[learned]
+        moving = pairs.compress(learned, axis=1)
 
-    def _links(self) -> tuple[Array, Array]:
-        terms = np.flatnonzero(np.repeat(self.learned_, 2))
+        # Each derivative by the frequency multiplies ``sin + i·cos`` by −i·(x − origin).
+        def score_derivatives(coef: Array) -> Array:
+            return lever * (moving * (-1j * self.phasors(coef)[learned].conj())).real
+
+        def link_sums(factors: Array, order: int) -> Array:
+            sums = dot(factors, (moving * lever**order).view(np.float64)).view(np.complex128)
+            return (sums * (-1j) ** order).view(np.float64)
+
+        return Expansion(terms, score_derivatives, link_sums)
+
+    def _drift_ends(self) -> tuple[Array, Array]:
+        """Return how far from the middle each wave is held at its level, and where it ends."""
+        waves, half = self.waves, self.waves["span"] / 2
+        slow = waves["frequency"] * waves["span"] < 2 * np.pi * SLOW_DRIFT
+        lasts = np.where(waves["drift"] & ~slow, half + np.pi / 2 / waves["frequency"], np.inf)
+        return np.where(waves["drift"] & slow, half, np.inf), lasts
+
+    def links(self) -> tuple[Array, Array]:
+        terms = np.flatnonzero(np.repeat(self.waves["learned"], 2))
         return terms, np.arange(len(terms)) // 2
 
-    def _limits(self) -> Limits:
+    def limits(self) -> Limits:
         """Give each learned frequency a cell of its own, which keeps it from its neighbours."""
-        lower, upper, reach = super()._limits()
-        start = self.params_
-        gaps = self.frequencies_ - start[:, None]
-        spare = np.maximum(np.abs(gaps) - 2 * np.pi * SEPARATION / self.span_, 0)
-        spare[:, self.learned_] /= 2  # a learned neighbour may come the other half of the way
-        spare[self.wave_columns_ != self.wave_columns_[self.learned_, None]] = np.inf
+        (lower, upper, reach), waves, start = super().limits(), self.waves, self.params
+        gaps = waves["frequency"] - start[:, None]
+        spare = np.maximum(np.abs(gaps) - 2 * np.pi * SEPARATION / waves["span"], 0)
+        spare[:, waves["learned"]] /= 2  # a learned neighbour may come the other half of the way
+        spare[waves["column"] != waves["column"][waves["learned"], None]] = np.inf
         below = spare.min(axis=1, where=gaps < 0, initial=np.inf)
         above = spare.min(axis=1, where=gaps > 0, initial=np.inf)
         return Limits(np.maximum(lower, start - below), np.minimum(upper, start + above), reach)
 
-    def _rotate(self, coef: Array, params: Array, direction: int) -> None:
-        angles = self._all_frequencies(params) * self.origin_
-        turned = phasors(coef) * np.exp(-1j * direction * angles)[..., None, :]
-        coef[..., ::2], coef[..., 1::2] = turned.real, turned.imag
+    def phasors(self, coef: Array) -> Array:
+        return coef[..., ::2] + 1j * coef[..., 1::2]
 
-    def _at_origin(self) -> Self:
-        moved = copy(self)
-        moved.origin_ = np.zeros_like(self.origin_)
-        return moved
+    def rotate(self, coef: Array, params: Array, to_raw: bool) -> Array:
+        angles = self.frequencies(params) * self.waves["origin"] * (-1 if to_raw else 1)
+        turned = self.phasors(coef) * np.exp(1j * angles)[..., None, :]
+        return np.ascontiguousarray(turned).view(np.float64)
 
-    def _uses(self) -> tuple[Array, Array]:
-        return np.arange(self.n_terms_), np.repeat(self.wave_columns_, 2)
+    def unrotated(self) -> Self:
+        return self.changed(origin=0)
 
-    def _angle(self, wave: int, text: str, digits: int) -> str:
-        period, angle = 2 * np.pi / self.frequencies_[wave], self._angles()[wave]
-        return f"2*pi*{text}/{number(period, digits, angle / 10)}"
+    def reads(self) -> tuple[Array, Array]:
+        return np.arange(self.n_terms), np.repeat(self.waves["column"], 2)
 
-    def _names(self, columns: list[str]) -> list[str]:
-        angles = (self._angle(j, quoted(columns[c]), 4) for j, c in enumerate(self.wave_columns_))
+    def names(self, columns: list[str]) -> list[str]:
+        angles = (self._angle(j, quoted(columns[c]), 4) for j, c in enumerate(self.waves["column"]))
         return [f"{function}({angle})" for angle in angles for function in ("sin", "cos")]
 
-    def _write(self, coef: Array, columns: list[str], digits: int) -> list[Written]:
-        lines = []
-        for j, z in enumerate(phasors(self._rebase(coef[None], self.params_, 1))[0]):
-            name, middle, span = (
-                quoted(columns[self.wave_columns_[j]]),
-                self.middle_[j],
-                self.span_[j],
-            )
-            half = span / 2 if self._held[j] else self._lasts[j]
-            low, high = (
-                number(end, digits, abs(middle) / span) for end in (middle - half, middle + half)
-            )
-            angle = self._angle(
-                j, f"clip({name}, {low}, {high})" if self._held[j] else name, digits
-            )
-            text = f"sin({plus(angle, number(np.angle(z), digits))})"
-            if np.isfinite(self._lasts[j]):
+    def write(self, coef: Array, columns: list[str], digits: int) -> list[Line]:
+        lines, (held, lasts) = [], self._drift_ends()
+        for j, z in enumerate(self.phasors(self.convert(coef[None], self.params, to_raw=True))[0]):
+            wave, half = self.waves[j], min(held[j], lasts[j])
+            name, far = quoted(columns[wave["column"]]), abs(wave["middle"]) / wave["span"]
+            low, high = (number(wave["middle"] + way, digits, far) for way in (-half, half))
+            x = f"clip({name}, {low}, {high})" if np.isfinite(held[j]) else name
+            text = f"sin({plus(self._angle(j, x, digits), number(np.angle(z), digits))})"
+            if np.isfinite(lasts[j]):
                 text += f"*({name} >= {low})*({name} <= {high})"
-            lines.append(Written(abs(z), text, "drift" if self.drift_[j] else ""))
+            lines.append(Line(abs(z), text, "drift" if wave["drift"] else ""))
         return lines
 
-    def _phasors(self, raw_coef: Array) -> tuple[Array, Array]:
-        return phasors(raw_coef), ~self.drift_
+    def _angle(self, j: int, text: str, digits: int) -> str:
+        period = 2 * np.pi / self.waves["frequency"][j]
+        return f"2*pi*{text}/{number(period, digits, self.leverage(j))}"
 
 
 def _in_days(period: Any) -> float:
-    days = (
-        np.timedelta64(period) / DAY
-        if isinstance(period, dt.timedelta | np.timedelta64)
-        else period
-    )
+    is_span = isinstance(period, dt.timedelta | np.timedelta64)
+    days = np.timedelta64(period) / DAY if is_span else period
     if not (isinstance(days, Real) and 0 < float(days) < np.inf):
         raise ValueError(f"periods must be positive numbers or time spans, got {period!r}.")
     return float(days)

@@ -1,21 +1,25 @@
 """The columns themselves, their squares and their products."""
 
-from copy import copy
-from typing import Any, Self
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from skgd._caching import cached_property
+from skgd._data.column_stats import ColumnStats
 from skgd._data.matrices import is_dense, shifted, stack, take_columns
-from skgd._data.survey import Survey
 from skgd._types import Array, Matrix
-from skgd.features._text import Written, number, plus, quoted
-from skgd.features.base import Expansion, FeatureMap
+from skgd.features.base import BasisMap
+from skgd.features.basis import Basis, Expansion
+from skgd.features.text import Line, number, plus, quoted
 
 MAX_PRODUCTS = 1_000_000
 
 
-class Linear(FeatureMap):
+class Linear(BasisMap):
     """The columns as they are.
 
     Parameters
@@ -27,29 +31,36 @@ class Linear(FeatureMap):
     def __init__(self, columns: Any = None) -> None:
         self.columns = columns
 
-    def names(self, columns: list[str]) -> list[str]:
-        return columns
+    def basis(self, stats: ColumnStats) -> Basis:
+        return LinearBasis(self.positions(stats), self.columns is None)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearBasis(Basis, tag="linear"):
+    columns: Array
+    is_identity: bool = False
 
     @property
-    def _is_plain(self) -> bool:
-        return self.columns is None
+    def n_terms(self) -> int:
+        return len(self.columns)
 
-    def _bind(self, survey: Survey) -> None:
-        self._choose_columns(survey)
-        self.params_ = np.empty(0)
-        self.n_terms_ = len(self.columns_)
+    def expand(self, X: Matrix, params: Array) -> Expansion:
+        return Expansion(X if self.is_identity else X[:, self.columns])
 
-    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
-        return Expansion(self._select(X))
+    def names(self, columns: list[str]) -> list[str]:
+        return [quoted(columns[j]) for j in self.columns]
 
-    def _width(self, sparse: bool, rough: bool = False) -> int:
-        return 0 if sparse or self._is_plain else self.n_terms_
+    def width(self, sparse: bool) -> int:
+        return 0 if sparse or self.is_identity else self.n_terms
 
-    def _uses(self) -> tuple[Array, Array]:
-        return np.arange(self.n_terms_), self.columns_
+    def reads(self) -> tuple[Array, Array]:
+        return np.arange(self.n_terms), self.columns
+
+    def raw_terms(self, X: Matrix) -> Array:
+        return take_columns(X, self.columns).T
 
 
-class Quadratic(FeatureMap):
+class Quadratic(BasisMap):
     """``x²`` and ``x`` for each column, and then the products of pairs of columns.
 
     Parameters
@@ -70,139 +81,150 @@ class Quadratic(FeatureMap):
         self.columns = columns
         self.select = select
 
-    def names(self, columns: list[str]) -> list[str]:
-        return self._arrange(columns, [_product(columns, i, j) for i, j in self.pairs_.T])
-
-    def _bind(self, survey: Survey) -> None:
+    def basis(self, stats: ColumnStats) -> Basis:
         for name in ("interactions", "select"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, got {getattr(self, name)!r}.")
-        self._choose_columns(survey)
-        n = len(self.columns_)
+        own = self.positions(stats)
+        n, linear = len(own), LinearBasis(own, self.columns is None)
         if self.interactions and not self.select and n * (n - 1) // 2 > MAX_PRODUCTS:
             raise ValueError(
                 f"All products of {n:,} columns are {n * (n - 1) // 2:,} terms, and the limit is "
                 f"{MAX_PRODUCTS:,}. Choose fewer columns, or use select=True."
             )
-        moments, own = survey.moments, self.columns_
-        self.params_ = np.empty(0)
-        self.centre_ = moments.mean[own] * survey.centred
-        # Products of all columns must keep their zeros; a few chosen ones need not.
-        self.shift_ = self.centre_ if self.select else moments.far_mean[own] * survey.centred
-        ends = (
-            survey.range if self.select else np.outer([-np.inf, np.inf], np.ones(len(survey.names)))
-        )
-        self.low_, self.high_ = ends[0][own], ends[1][own]
-        self.deviation_ = np.sqrt(moments.variance[own])
-        self.pairs_ = np.tile(np.arange(0 if self.select else n), (2, 1))
-        if self.interactions and not self.select:
-            self.pairs_ = np.hstack([self.pairs_, np.triu_indices(n, 1)])
+        moments = stats.moments
+        centre, deviation = moments.mean[own] * stats.centred, np.sqrt(moments.variance[own])
+        if self.select:
+            bounds, none = np.array(stats.range)[:, own], np.empty((2, 0), np.intp)
+            return QuadraticBasis(
+                linear, none, centre, centre, deviation, bounds, self.interactions
+            )
+        pairs = np.tile(np.arange(n), (2, 1))
+        pairs = np.hstack([pairs, np.triu_indices(n, 1)]) if self.interactions else pairs
+        shift = moments.far_mean[own] * stats.centred
+        return QuadraticBasis(linear, pairs, centre, shift, deviation, None, self.interactions)
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticBasis(Basis, tag="quadratic"):
+    """Linear terms, and ``(x − centre)·(x' − centre')`` for some pairs of them."""
+
+    linear: LinearBasis
+    #: Two rows of positions among the linear terms.
+    pairs: Array
+    centre: Array
+    #: Each product is made to be zero where its columns are at this, so that zeros stay zeros.
+    shift: Array
+    deviation: Array
+    #: If the pairs are selected: the range, as two rows, that their inputs are held to.
+    bounds: Array | None
+    interactions: bool
 
     @property
-    def n_terms_(self) -> int:
-        return len(self.columns_) + self.pairs_.shape[1]
+    def n_terms(self) -> int:
+        return self.linear.n_terms + self.pairs.shape[1]
 
-    def _with_pairs(self, pairs: Array) -> Self:
-        changed = copy(self)
-        changed.pairs_ = pairs
-        return changed
+    @property
+    def pending(self) -> str | None:
+        return None if self.bounds is None else "products"
 
-    def _positions(self) -> tuple[Array, Array]:
-        """Return where the linear terms and the pairs stand among the terms."""
-        n, terms = len(self.columns_), np.arange(self.n_terms_)
-        if self.select:
+    def with_pairs(self, pairs: Array) -> QuadraticBasis:
+        return replace(self, pairs=pairs)
+
+    @cached_property
+    def positions(self) -> tuple[Array, Array]:
+        """Where the linear terms and the pairs stand among the terms."""
+        n, terms = self.linear.n_terms, np.arange(self.n_terms)
+        if self.bounds is not None:
             return terms[:n], terms[n:]
         return terms[1 : 2 * n : 2], np.append(terms[: 2 * n : 2], terms[2 * n :])
 
-    def _arrange(self, linear: Any, pairs: Any) -> list[Any]:
-        items = [*linear, *pairs]
-        return [items[j] for j in np.argsort(np.concatenate(self._positions()))]
+    @cached_property
+    def _order(self) -> Array:
+        return np.argsort(np.concatenate(self.positions))
 
-    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
-        X = self._select(X)
+    @cached_property
+    def _at_shift(self) -> Array:
+        return (self.centre - self.shift)[self.pairs].prod(axis=0)
+
+    def expand(self, X: Matrix, params: Array) -> Expansion:
+        X = self.linear.expand(X, params).terms
         if not is_dense(X):
-            joined = stack([X, self._products(X)])
-            return Expansion(joined[:, np.argsort(np.concatenate(self._positions()))])
-        n, terms, products = X.shape[1], np.empty((self.n_terms_, len(X))), self._products(X).T
-        if self.select:
-            terms[:n], terms[n:] = X.T, products
-        else:
-            terms[: 2 * n : 2], terms[1 : 2 * n : 2], terms[2 * n :] = (
-                products[:n],
-                X.T,
-                products[n:],
-            )
+            return Expansion(stack([X, self.products(X)])[:, self._order])
+        terms = np.empty((self.n_terms, len(X)))
+        terms[self.positions[0]], terms[self.positions[1]] = X.T, self.products(X).T
         return Expansion(terms.T)
 
-    def _products(self, X: Matrix) -> Matrix:
-        """Return (x − mean)·(x' − mean') for each pair, less the constant that would fill zeros."""
-        left, right = self.pairs_
-        rest = self.centre_ - self.shift_
-        if not is_dense(X) and not self.select:
-            near = shifted(X, self.shift_)
+    def products(self, X: Matrix) -> Matrix:
+        """Return the terms of the pairs, given the linear terms."""
+        left, right = self.pairs
+        if not is_dense(X) and self.bounds is None:
+            near, rest = shifted(X, self.shift), self.centre - self.shift
             a, b = near[:, left], near[:, right]
             return a * b - a @ sparse.diags_array(rest[right]) - b @ sparse.diags_array(rest[left])
-        used, first, second = np.arange(len(rest)), left, right
-        if self.select:  # it may use few of many columns
-            used = np.flatnonzero(np.bincount(self.pairs_.ravel()))
-            first, second = np.searchsorted(used, self.pairs_)
+        used = np.flatnonzero(np.bincount(self.pairs.ravel()))
         centred = take_columns(X, used)
-        if self.select:
-            centred.clip(self.low_[used, None], self.high_[used, None], out=centred)
-        centred -= self.centre_[used, None]
-        squares_only = not self.select and not self.interactions
-        products = (
-            np.square(centred, out=centred) if squares_only else centred[first] * centred[second]
-        )
-        products -= (rest[left] * rest[right])[:, None]
+        if self.bounds is not None:
+            centred.clip(*self.bounds[:, used, None], out=centred)
+        centred -= self.centre[used, None]
+        if self.bounds is None and not self.interactions:
+            products = np.square(centred, out=centred)
+        else:
+            products = centred[used.searchsorted(left)] * centred[used.searchsorted(right)]
+        products -= self._at_shift[:, None]
         return products.T
 
-    def _width(self, sparse: bool, rough: bool = False) -> int:
+    def names(self, columns: list[str]) -> list[str]:
+        names = self.linear.names(columns)
+        return self._texts(names, names)
+
+    def width(self, sparse: bool) -> int:
         if sparse:
-            return self.pairs_.shape[1] if self.select or self.interactions else 0
-        return 2 * self.n_terms_
+            return self.pairs.shape[1] if self.bounds is not None or self.interactions else 0
+        return 2 * self.n_terms
 
-    def _scales(self, deviations: Array) -> Array:
+    def scales(self, deviations: Array) -> Array:
         # The centred square of a balanced two-valued column is constant.
-        second = self._positions()[1]
-        flat = deviations[second] <= 1e-9 * self.deviation_[self.pairs_].prod(axis=0)
-        scales = deviations.copy()
-        scales[second[flat]] = 0
-        return scales
+        floor = np.zeros(self.n_terms)
+        floor[self.positions[1]] = 1e-9 * self.deviation[self.pairs].prod(axis=0)
+        return np.where(deviations > floor, deviations, 0)
 
-    def _constants(self) -> Array:
-        constants = np.zeros(self.n_terms_)
-        centre, rest = self.centre_[self.pairs_], (self.centre_ - self.shift_)[self.pairs_]
-        constants[self._positions()[1]] = centre.prod(axis=0) - rest.prod(axis=0)
+    def reads(self) -> tuple[Array, Array]:
+        (linear, second), (left, right) = self.positions, self.pairs
+        terms = np.concatenate([linear, second, second[left != right]])
+        return terms, self.linear.columns[np.r_[: len(linear), left, right[left != right]]]
+
+    def constants(self) -> Array:
+        constants = np.zeros(self.n_terms)
+        constants[self.positions[1]] = self.centre[self.pairs].prod(axis=0) - self._at_shift
         return constants
 
-    def _mixing(self) -> tuple[Array, Array, Array]:
-        linear, second = self._positions()
-        factors = -self.centre_[self.pairs_[::-1]]
-        return np.tile(second, 2), linear[self.pairs_].ravel(), factors.ravel()
+    def mixing(self) -> tuple[Matrix, Matrix]:
+        # (x − c)(x' − c') holds −c'·x and −c·x' beside x·x'.
+        (linear, second), n = self.positions, self.n_terms
+        places = np.r_[:n, second, second], np.r_[:n, linear[self.pairs].ravel()]
+        factors = self.centre[self.pairs[::-1]].ravel()
+        return tuple(
+            sparse.coo_array((np.r_[[1] * n, s * factors], places), (n, n)) for s in (-1, 1)
+        )
 
-    def _uses(self) -> tuple[Array, Array]:
-        linear, second = self._positions()
-        left, right = self.pairs_
-        terms = np.concatenate([linear, second, second[left != right]])
-        return terms, np.append(self.columns_, self.columns_[np.append(left, right[left != right])])
+    def write(self, coef: Array, columns: list[str], digits: int) -> list[Line]:
+        if self.bounds is None and not self.shift.any():  # raw terms lose no digits
+            lines = super().write(self.convert(coef, self.params, to_raw=True), columns, digits)
+            return [*lines, Line(float(coef @ self.constants()), "")]
+        names = self.linear.names(columns)
+        factors = {j: self._write_factor(j, names[j], digits) for j in np.unique(self.pairs)}
+        lines = [Line(coef[j], text, term=j) for j, text in enumerate(self._texts(names, factors))]
+        return [*lines, Line(-float(coef[self.positions[1]] @ self._at_shift), "")]
 
-    def _write(self, coef: Array, columns: list[str], digits: int) -> list[Written]:
-        if not self.select and not self.shift_.any():  # raw terms lose nothing
-            lines = super()._write(self._rebase(coef, self.params_, 1), columns, digits)
-            return [*lines, Written(float(coef @ self._constants()), "")]
-        names = [quoted(columns[j]) for j in self.columns_]
-        factors = {j: self._write_factor(j, names[j], digits) for j in np.unique(self.pairs_)}
-        texts = self._arrange(names, [_product(factors, i, j) for i, j in self.pairs_.T])
-        rest = (self.centre_ - self.shift_)[self.pairs_].prod(axis=0)
-        return [*map(Written, coef, texts), Written(-coef[self._positions()[1]] @ rest, "")]
+    def _texts(self, linear: list[str], factors: Any) -> list[str]:
+        pairs = (factors[i] + ("^2" if i == j else f"*{factors[j]}") for i, j in self.pairs.T)
+        texts = [*linear, *pairs]
+        return [texts[j] for j in self._order]
 
     def _write_factor(self, j: int, text: str, digits: int) -> str:
-        leverage = abs(self.centre_[j]) / (self.deviation_[j] or 1)
-        ends = -self.centre_[j], self.low_[j], self.high_[j]
-        centre, low, high = (number(value, digits, leverage) for value in ends)
-        return "(" + plus(f"clip({text}, {low}, {high})" if self.select else text, centre) + ")"
-
-
-def _product(factors: Any, i: int, j: int) -> str:
-    return f"{factors[i]}^2" if i == j else f"{factors[i]}*{factors[j]}"
+        leverage = abs(self.centre[j]) / (self.deviation[j] or 1)
+        if self.bounds is not None:
+            low, high = (number(end, digits, leverage) for end in self.bounds[:, j])
+            text = f"clip({text}, {low}, {high})"
+        return f"({plus(text, number(-self.centre[j], digits, leverage))})"

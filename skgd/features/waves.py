@@ -1,110 +1,169 @@
-"""Single waves without a phase, and the arithmetic that they share with cycles."""
+"""Single waves without a phase, and what they share with cycles."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from skgd._data.axis import SLOWEST
+from skgd._data.column_stats import ColumnStats
 from skgd._data.matrices import dot, take_columns
-from skgd._data.survey import Survey
 from skgd._types import Array, Matrix
-from skgd.features._text import Written, number, quoted
-from skgd.features._trig import STEP, sincos
-from skgd.features.base import Expansion, FeatureMap, Limits
+from skgd.features.base import BasisMap
+from skgd.features.basis import Basis, Cycle, Expansion, Limits
+from skgd.features.text import Line, number, quoted
+from skgd.features.trig import STEP, sincos
 
-# One step may turn the wave by this many radians at the ends of the data. Further, the quadratic
+# One step may turn a wave by this many radians at the ends of the data. Further, the quadratic
 # model of the loss is worthless and the step could land beside another peak.
 REACH = 1.0
 
-
-@dataclass(frozen=True)
-class Cycle:
-    """``amplitude · sin(2π·x / period + phase)``, where x is the value of `column`.
-
-    Attributes
-    ----------
-    column : str or int
-        The column's name, or its position if X had no names.
-    period : float
-        In the column's unit; in days for times.
-    amplitude, phase : float or ndarray
-        In the unit of the scores, and in radians. With several outputs, one value for each.
-    """
-
-    column: str | int
-    period: float
-    amplitude: Any
-    phase: Any
+# What is known of each wave. `span` and `middle` describe its column's training range, `fastest`
+# is the greatest angular frequency that the column can show, and the angle is zero at `origin`.
+WAVE = np.dtype(
+    [("column", np.intp), ("learned", bool), ("drift", bool)]
+    + [(name, np.float64) for name in ("frequency", "origin", "middle", "span", "fastest")]
+)
 
 
-class Waves(FeatureMap):
-    """The base class of the built-in waves."""
+def new_waves(columns: Array, frequencies: Any, stats: ColumnStats) -> Array:
+    """Return learned waves on the given columns, with their origin at zero."""
+    waves, axes = np.zeros(len(columns), WAVE), [stats.axis(column) for column in columns]
+    waves["column"], waves["frequency"], waves["learned"] = columns, frequencies, True
+    waves["span"] = [axis.span for axis in axes]
+    waves["middle"] = [axis.low + axis.span / 2 for axis in axes]
+    waves["fastest"] = [axis.top * axis.unit * axis.searchable for axis in axes]
+    return waves
 
-    #: Per wave: its column, and that column's middle, span and greatest angular frequency.
-    wave_columns_: Array
-    middle_: Array
-    span_: Array
-    fastest_: Array
-    #: Per wave, the value of its column at which the angle is zero.
-    origin_: Array
-    #: Per wave, whether its frequency is among the parameters.
-    learned_: Array
-    frequencies_: Array
 
-    def _place(self, columns: Array, survey: Survey) -> None:
-        axes = [survey.axis(column) for column in columns]
-        self.wave_columns_ = columns
-        self.span_ = np.array([axis.span for axis in axes])
-        self.middle_ = np.array([axis.low for axis in axes]) + self.span_ / 2
-        self.fastest_ = np.array([axis.top * axis.unit * axis.searchable for axis in axes])
+@dataclass(frozen=True, eq=False)
+class WaveBasis(Basis):
+    #: One `WAVE` each.
+    waves: Array
 
-    def _at_middle(self, frequencies: Array) -> Array:
-        """Return each wave's angle at the middle of its column, in units of `STEP`.
+    @property
+    def params(self) -> Array:
+        return self.waves["frequency"][self.waves["learned"]]
 
-        It is rounded once for all rows, so a large offset adds no noise.
-        """
-        return np.fmod(frequencies * (self.middle_ - self.origin_), 2 * np.pi) / STEP
+    def with_params(self, params: Array) -> Self:
+        return self.changed(frequency=self.frequencies(params)) if len(params) else self
 
-    def _limits(self) -> Limits:
-        learned = self.learned_
-        span, fastest, start = self.span_[learned], self.fastest_[learned], self.params_
-        lever = np.abs(self.middle_ - self.origin_)[learned] + span / 2
+    def changed(self, **fields: Any) -> Self:
+        waves = self.waves.copy()
+        for name, values in fields.items():
+            waves[name] = values
+        return replace(self, waves=waves)
+
+    def frequencies(self, params: Array) -> Array:
+        """Return the frequencies of all waves, given those that are learned."""
+        frequencies = np.empty(params.shape[:-1] + self.waves.shape)
+        frequencies[...] = self.waves["frequency"]
+        frequencies[..., self.waves["learned"]] = params
+        return frequencies
+
+    def steps(self, from_middle: Array, frequencies: Array) -> Array:
+        """Return angles for `sincos`. That at the middle is rounded once for all rows, so a large
+        offset adds no noise."""
+        at_middle = frequencies * (self.waves["middle"] - self.waves["origin"])
+        steps = from_middle * (frequencies / STEP)
+        steps += np.fmod(at_middle, 2 * np.pi) / STEP
+        return steps
+
+    def param_names(self, columns: list[str]) -> list[str]:
+        first = self.names(columns)[:: self.n_terms // max(len(self.waves), 1) or 1]
+        return [f"θ of {first[j]}" for j in np.flatnonzero(self.waves["learned"])]
+
+    def limits(self) -> Limits:
+        waves, start = self.waves[self.waves["learned"]], self.params
+        lever = np.abs(waves["middle"] - waves["origin"]) + waves["span"] / 2
         # A column with few values has no fastest frequency, and holds its wave where it starts.
-        lower = np.where(fastest > 0, np.minimum(start, 2 * np.pi * SLOWEST / span), start)
+        slowest = np.where(waves["fastest"] > 0, 2 * np.pi * SLOWEST / waves["span"], start)
         return Limits(
-            lower, np.where(fastest > 0, np.maximum(start, fastest), start), REACH / lever
+            np.minimum(start, slowest), np.maximum(start, waves["fastest"]), REACH / lever
         )
 
-    def _width(self, sparse: bool, rough: bool = False) -> int:
-        return (3 if rough else 7) * len(self.wave_columns_)
+    def width(self, sparse: bool) -> int:
+        return 7 * len(self.waves)
 
-    def _scales(self, deviations: Array) -> Array:
+    def scales(self, deviations: Array) -> Array:
         return np.where(deviations > 1e-8, np.sqrt(0.5), 0.0)
 
-    def _angles(self) -> Array:
-        """Return the greatest angle of each wave on the training rows."""
-        return np.abs(self.frequencies_) * (np.abs(self.middle_) + self.span_ / 2)
+    def turns(self) -> list[tuple[int, float]]:
+        counts = np.abs(self.waves["frequency"]) * self.waves["span"] / (2 * np.pi)
+        return list(zip(self.waves["column"].tolist(), counts, strict=True))
 
-    def _phasors(self, raw_coef: Array) -> tuple[Array, Array]:
-        """Return amplitude·exp(i·phase) per output and wave, and which waves count as cycles."""
-        raise NotImplementedError
-
-    def _records(self, raw_coef: Array, labels: Sequence[Any]) -> list[Cycle]:
-        phasors, listed = self._phasors(raw_coef)
+    def cycles(self, raw_coef: Array, labels: Sequence[Any]) -> list[Cycle]:
         records = []
-        for j in np.flatnonzero(listed):
-            z, frequency = phasors[:, j], float(self.frequencies_[j])
-            z = z if frequency > 0 else -z.conj()  # a textbook rule may take it through zero
-            parts = (part if len(z) > 1 else part.item() for part in (np.abs(z), np.angle(z)))
-            records.append(Cycle(labels[self.wave_columns_[j]], 2 * np.pi / abs(frequency), *parts))
+        for wave, z in zip(self.waves, self.phasors(raw_coef).T, strict=True):
+            if (frequency := float(wave["frequency"])) and not wave["drift"]:
+                z = z if frequency > 0 else -z.conj()  # a textbook rule may take it through zero
+                parts = (part if len(z) > 1 else part.item() for part in (np.abs(z), np.angle(z)))
+                records.append(Cycle(labels[wave["column"]], 2 * np.pi / abs(frequency), *parts))
         return records
 
+    def phasors(self, coef: Array) -> Array:
+        """Return ``amplitude·exp(i·phase)`` per output and wave."""
+        raise NotImplementedError
 
-class SingleWave(Waves):
+    def leverage(self, j: int) -> float:
+        """Return how much an error in a wave's frequency counts: by its greatest angle."""
+        wave = self.waves[j]
+        return abs(wave["frequency"]) * (abs(wave["middle"]) + wave["span"] / 2) / 10
+
+
+@dataclass(frozen=True, eq=False)
+class SingleWaveBasis(WaveBasis, tag="single waves"):
+    function: str
+    #: Per wave, whether the search is to find its frequency.
+    unplaced: Array
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.waves)
+
+    @property
+    def pending(self) -> str | None:
+        return "frequencies" if self.unplaced.any() else None
+
+    def without_frequency_search(self, stats: ColumnStats) -> Self:
+        return replace(self, unplaced=np.zeros_like(self.unplaced))
+
+    def expand(self, X: Matrix, params: Array) -> Expansion:
+        x = take_columns(X, self.waves["column"]).T
+        waves = sincos(self.steps(x - self.waves["middle"], params).T).T
+        sine = self.function == "sin"
+        terms = (waves.real if sine else waves.imag).copy(order="F")
+        other, sign = (waves.imag, 1) if sine else (waves.real, -1)
+
+        def link_sums(factors: Array, order: int) -> Array:
+            return sign * dot(factors, x * other) if order == 1 else -dot(factors, x * x * terms)
+
+        return Expansion(terms, lambda coef: x * other * (sign * coef), link_sums)
+
+    def links(self) -> tuple[Array, Array]:
+        return np.arange(self.n_terms), np.arange(self.n_terms)
+
+    def reads(self) -> tuple[Array, Array]:
+        return np.arange(self.n_terms), self.waves["column"]
+
+    def phasors(self, coef: Array) -> Array:
+        return coef * (1 + 0j if self.function == "sin" else 1j)
+
+    def names(self, columns: list[str], digits: int = 4) -> list[str]:
+        return [
+            f"{self.function}({number(frequency, digits, self.leverage(j))}*{quoted(columns[c])})"
+            for j, (c, frequency) in enumerate(self.waves[["column", "frequency"]])
+        ]
+
+    def write(self, coef: Array, columns: list[str], digits: int) -> list[Line]:
+        return list(map(Line, coef, self.names(columns, digits)))
+
+
+class SingleWave(BasisMap):
     """The base class of one wave on each column, either the sine or the cosine."""
 
     function: ClassVar[str]
@@ -113,68 +172,13 @@ class SingleWave(Waves):
         self.columns = columns
         self.frequency = frequency
 
-    @property
-    def learned_(self) -> Array:  # type: ignore[override]
-        return np.ones(self.n_terms_, dtype=bool)
-
-    @property
-    def frequencies_(self) -> Array:  # type: ignore[override]
-        return self.params_
-
-    def names(self, columns: list[str]) -> list[str]:
-        return self._texts(columns, 4)
-
-    def _texts(self, columns: list[str], digits: int) -> list[str]:
-        waves = zip(columns, self.params_, self._angles(), strict=True)
-        return [f"{self.function}({number(w, digits, a / 10)}*{name})" for name, w, a in waves]
-
-    def _bind(self, survey: Survey) -> None:
+    def basis(self, stats: ColumnStats) -> Basis:
         start = self.frequency
         if start is not None and not (isinstance(start, Real) and 0 < float(start) < np.inf):
             raise ValueError(f"frequency must be a positive number or None, got {start!r}.")
-        self._choose_columns(survey)
-        self._place(self.columns_, survey)
-        self.n_terms_ = len(self.columns_)
-        self.origin_ = np.zeros(self.n_terms_)
-        self.params_ = np.full(self.n_terms_, np.nan if start is None else float(start))
-
-    def _only(self, waves: Array, frequencies: Array) -> Self:
-        """Return a map of the given `waves`, which may repeat, at other frequencies."""
-        part = copy(self)
-        for name in ("columns_", "wave_columns_", "middle_", "span_", "fastest_", "origin_"):
-            setattr(part, name, getattr(self, name)[waves])
-        part.params_, part.n_terms_ = frequencies, len(waves)
-        return part
-
-    def _expand(self, X: Matrix, params: Array, rough: bool = False) -> Expansion:
-        x = take_columns(X, self.wave_columns_).T
-        steps = x - self.middle_
-        steps *= params / STEP
-        steps += self._at_middle(params)
-        waves = sincos(steps.T, rough).T
-        sine = self.function == "sin"
-        terms = (waves.real if sine else waves.imag).copy(order="F")
-        other, sign = (waves.imag, 1) if sine else (waves.real, -1)
-
-        def sums(residuals: Array, order: int) -> Array:
-            if order == 1:
-                return sign * dot(residuals, x * other)
-            return -dot(residuals, x * x * terms)
-
-        return Expansion(terms, lambda coef: x * other * (sign * coef), sums)
-
-    def _phasors(self, raw_coef: Array) -> tuple[Array, Array]:
-        return raw_coef * (1 + 0j if self.function == "sin" else 1j), self.params_ != 0
-
-    def _links(self) -> tuple[Array, Array]:
-        return np.arange(self.n_terms_), np.arange(self.n_terms_)
-
-    def _uses(self) -> tuple[Array, Array]:
-        return np.arange(self.n_terms_), self.columns_
-
-    def _write(self, coef: Array, columns: list[str], digits: int) -> list[Written]:
-        names = [quoted(columns[j]) for j in self.columns_]
-        return list(map(Written, coef, self._texts(names, digits)))
+        waves = new_waves(self.positions(stats), 0, stats)
+        waves["frequency"] = start or 2 * np.pi / waves["span"]  # else one cycle per span
+        return SingleWaveBasis(waves, self.function, np.full(len(waves), start is None))
 
 
 class Sine(SingleWave):

@@ -134,9 +134,9 @@ class CoefPathDisplay:
         CoefPathDisplay
         """
         subject = Subject.of(estimator)
-        design = subject.estimator._fitted()[0]
+        design = subject.model.design
         paths = list(zip(subject.parameter_names(), subject.path.T, strict=True))
-        coefs = [paths[j] for j in np.flatnonzero(design.spread(intercept, 1, 0))]
+        coefs = [paths[j] for j in np.flatnonzero(design.fill(intercept, 1, 0))]
         return cls(subject.estimator.path_steps_, coefs, paths[design.n_weights :]).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:

@@ -12,10 +12,9 @@ from sklearn.utils import check_consistent_length
 from skgd._caching import cached_property
 from skgd._data.matrices import dense
 from skgd._schema.columns import NAIVE, ZONED, decode_series
-from skgd._schema.table import read_table
+from skgd._schema.schema import Schema
+from skgd._schema.table import is_lazy, read_table
 from skgd._types import Array
-from skgd._validation.inputs import is_lazy
-from skgd.features.base import column_position
 from skgd.plot._style import Variable
 from skgd.plot._subject import Subject
 
@@ -66,7 +65,7 @@ class Points:
         """Return the columns that the user named, or those that matter most, in their order."""
         if columns is not None:
             listed = [columns] if isinstance(columns, str | int) else columns
-            chosen = [column_position(column, self.names) for column in listed]
+            chosen = list(map(Schema(len(self.names), tuple(self.names), True).position, listed))
             if not set(chosen) <= set(self.values):
                 raise ValueError(
                     f"Only numbers and times can be drawn, but got columns {columns!r}."

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skgd._base import BaseDescent
-from skgd._reporting.attributes import user_path
+from skgd._estimators.base import BaseDescent
+from skgd._model.model import Model
 from skgd._types import Array
-from skgd._validation.inputs import column_names
-from skgd.features._text import quoted
-from skgd.features.waves import Waves
+from skgd.features.text import quoted
 
 
 @dataclass(frozen=True)
@@ -52,15 +51,21 @@ class Subject:
 
     def at(self, row: Array) -> Subject:
         """Return the subject as it was at one row of its `path`."""
-        return Subject(self.estimator._at(row), self.before)
+        moved = copy(self.estimator)
+        moved._fit = replace(moved._fit, model=self.model.at(row))
+        return Subject(moved, self.before)
+
+    @property
+    def model(self) -> Model:
+        return self.estimator._fit.model
 
     @property
     def classifies(self) -> bool:
-        return self.estimator._classifies
+        return self.model.outputs.classes is not None
 
     @property
     def path(self) -> Array:
-        return user_path(self.estimator)
+        return self.estimator._fit.history.path
 
     def inputs(self, X: Any) -> Any:
         for step in self.before:
@@ -69,7 +74,7 @@ class Subject:
 
     def scores(self, X: Any) -> Array:
         """Return the predictions or the decision function, with a column per output."""
-        return self.estimator._predict(self.inputs(X), np.transpose)
+        return self.estimator._predict(self.inputs(X), lambda _, scores: scores.T)
 
     def probabilities(self, X: Any) -> Array:
         return self.estimator.predict_proba(self.inputs(X))
@@ -77,7 +82,7 @@ class Subject:
     def input_names(self) -> list[str]:
         """Return the names of the estimator's columns, passed on by the transformers if need be."""
         if not self.before or not all(hasattr(s, "get_feature_names_out") for s in self.before):
-            return column_names(self.estimator)
+            return self.model.schema.names
         names = None
         for step in self.before:
             names = step.get_feature_names_out(names)
@@ -85,30 +90,16 @@ class Subject:
 
     def parameter_names(self) -> list[str]:
         """Return a name for each column of `path`."""
-        estimator, columns = self.estimator, self.input_names()
-        names, learned = ["intercept"], []
-        for part in estimator.feature_map_._leaves():
-            terms = [_as_typed(name, columns) for name in part._names(columns)]
-            names += terms
-            if isinstance(part, Waves):
-                per_wave = len(terms) // max(len(part.learned_), 1)
-                learned += [f"θ of {terms[per_wave * j]}" for j in np.flatnonzero(part.learned_)]
-            else:
-                learned += [f"θ{j} of {part._label()}" for j in range(len(part.params_))]
-        if np.size(estimator.intercept_) > 1:
-            outputs = estimator.classes_ if self.classifies else estimator._output_names()
+        model, columns = self.model, self.input_names()
+        names = ["intercept", *(_as_typed(name, columns) for name in model.basis.names(columns))]
+        if model.outputs.n_scores > 1:
+            outputs = self.estimator.classes_ if self.classifies else model.outputs.names
             names = [f"{name} ({output})" for output in outputs for name in names]
-        return names + learned
+        return names + model.basis.param_names(columns)
 
     def turns(self) -> dict[int, float]:
         """Return how often the fastest wave on each of the estimator's columns comes round."""
-        turns: dict[int, float] = {}
-        for part in self.estimator.feature_map_._leaves():
-            if isinstance(part, Waves):
-                counts = np.abs(part.frequencies_) * part.span_ / (2 * np.pi)
-                for column, count in zip(part.wave_columns_.tolist(), counts, strict=True):
-                    turns[column] = max(turns.get(column, 0), count)
-        return turns
+        return dict(sorted(self.model.basis.turns()))
 
 
 def _as_typed(term: str, columns: list[str]) -> str:

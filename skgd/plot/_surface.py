@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skgd._reporting.surface import losses
+from skgd._objective.surface import losses
 from skgd._types import Array
 from skgd.plot import _style as style
 from skgd.plot._subject import Subject
@@ -92,7 +92,7 @@ class LossSurfaceDisplay:
             limits = [_around(values) for values in np.concatenate(list(paths.values())).T]
         axes = [np.linspace(low, high, resolution) for low, high in limits]
         objective = subject.estimator._objective_on(subject.inputs(X), y, sample_weight)
-        theta = subject.estimator._fitted()[1]
+        theta = subject.model.theta
 
         grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
         loss = losses(objective, theta, pair, grid).reshape(resolution, resolution)
@@ -100,7 +100,7 @@ class LossSurfaceDisplay:
             paths[name] = path = _thinned(path)
             if kind == "3d":
                 paths[name] = np.column_stack([path, losses(objective, theta, pair, path)])
-        is_coef = objective.design.spread(0, 1, 0)
+        is_coef = objective.design.fill(0, 1, 0)
         labels = [f"coefficient of {names[j]}" if is_coef[j] else names[j] for j in pair]
         notes = ["other parameters at their fitted values"] if len(names) > 2 else []
         return cls(labels, axes[0], axes[1], loss, paths, notes).plot(ax=ax, kind=kind)

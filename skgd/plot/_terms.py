@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from skgd._data.matrices import dense
-from skgd._losses import probabilities
 from skgd._schema.table import read_table
 from skgd._types import Array
 from skgd.plot import _style as style
@@ -83,7 +82,7 @@ class TermDisplay:
         residuals = _Residuals(points, output)
         panels = [_column_panel(points, j, residuals) for j in points.choose(columns, MAX_COLUMNS)]
         panels += [_cycle_panel(points, c, residuals) for c in subject.estimator.cycles_[:n_cycles]]
-        y_name = subject.estimator._output_names()[output] if subject.classifies else points.y_name
+        y_name = subject.model.outputs.names[output] if subject.classifies else points.y_name
         return cls(panels, f"effect on {y_name}").plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -130,7 +129,7 @@ class _Residuals:
         self.weights = None
         if subject.classifies:
             own = output if scores.shape[1] > 1 else 1
-            p = probabilities(scores.T)[own]
+            p = subject.model.loss.inverse_link(scores.T)[own]
             self.errors = (points.y.ravel() == subject.estimator.classes_[own]) - p
             self.weights = p * (1 - p) + 1e-12
         else:
@@ -172,7 +171,7 @@ def _cycle_panel(points: Points, cycle: Any, residuals: _Residuals) -> Panel:
     amplitude, phase = (np.ravel(part)[residuals.output] for part in (cycle.amplitude, cycle.phase))
     grid = np.linspace(0, cycle.period, CURVE_POINTS[0])
     curve, at_points = (amplitude * np.sin(2 * np.pi * v / cycle.period + phase) for v in (grid, x))
-    unit = " days" if column in estimator._schema.times else ""
+    unit = " days" if column in subject.model.schema.times else ""
     variable = style.Variable(f"{subject.input_names()[column]}, folded")
     title = f"cycle of {cycle.period:.5g}{unit}"
     return Panel(variable, title, (grid, curve), residuals.added_to(x, at_points))

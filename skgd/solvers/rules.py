@@ -4,12 +4,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from skgd._types import Array
+from skgd.storage import Configurable
 
 
-class Rule(BaseEstimator):
+class Rule(Configurable):
     """The base class of update rules. A subclass defines `update`, and `init` if it has a state.
 
     Examples

@@ -2,10 +2,10 @@
 
 import math
 
-from sklearn.base import BaseEstimator
+from skgd.storage import Configurable
 
 
-class InverseScaling(BaseEstimator):
+class InverseScaling(Configurable):
     """``start / (step + 1)**power``.
 
     Parameters
@@ -22,7 +22,7 @@ class InverseScaling(BaseEstimator):
         return self.start / (step + 1) ** self.power
 
 
-class ExponentialDecay(BaseEstimator):
+class ExponentialDecay(Configurable):
     """``start · factor**step``.
 
     Parameters
@@ -39,7 +39,7 @@ class ExponentialDecay(BaseEstimator):
         return self.start * self.factor**step
 
 
-class CosineDecay(BaseEstimator):
+class CosineDecay(Configurable):
     """Half a cosine wave from `start` to `end` over `n_steps` steps, and then `end`.
 
     Parameters

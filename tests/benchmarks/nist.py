@@ -8,8 +8,8 @@ from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LinearRegression
 
 from skgd import GDLinearRegressor
+from tests.objective.test_optimum import NIST, nist
 from tests.oracles import with_ones
-from tests.test_optimum import NIST, nist
 
 
 def solve(name, X, y, intercept):

@@ -1,0 +1,1 @@
+"""The two estimators: their parameters, their input, and their attributes."""

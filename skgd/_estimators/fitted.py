@@ -1,0 +1,127 @@
+"""What a fitted estimator shows and can do. All of it comes from one `Fit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skgd._data.rows import Rows
+from skgd._estimators import format_1
+from skgd._estimators.inputs import read_columns, read_rows
+from skgd._fitting.fit import Fit
+from skgd._model.formula import write_formula
+from skgd._model.model import Model
+from skgd._schema.schema import Schema
+from skgd._schema.table import is_lazy
+from skgd._types import Array
+from skgd.storage import Configurable
+
+
+class attribute:
+    """A fitted attribute, which is absent wherever `read` gives None."""
+
+    def __init__(self, read: Callable[[Fit], Any]) -> None:
+        self.read = read
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
+        if estimator is None:
+            return self
+        value = self.read(estimator._fit) if estimator._fit else vars(estimator).get(self.name)
+        if value is None:
+            raise AttributeError(
+                f"{type(estimator).__name__!r} object has no attribute {self.name!r}"
+            )
+        return value
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        if estimator._fit:
+            raise AttributeError(f"{self.name} describes the fitted model, and cannot be set.")
+        vars(estimator)[self.name] = value
+
+
+def _paths(fit: Fit) -> tuple[Array, Array, Array]:
+    weights, params = fit.model.design.split(fit.history.path)
+    weights = weights[:, 0] if fit.model.outputs.flat else weights
+    return weights[..., 1:], weights[..., 0], params
+
+
+def _intercept(fit: Fit) -> Any:
+    last = _paths(fit)[1][-1]
+    return float(last) if fit.model.outputs.flat else last.copy()
+
+
+class FittedEstimator(Configurable):
+    _read_y: ClassVar[Callable[[Array], Array]]
+    _fit: Any = None  # a Fit, once there is one
+
+    coef_ = attribute(lambda fit: _paths(fit)[0][-1].copy())
+    intercept_ = attribute(_intercept)
+    map_params_ = attribute(lambda fit: _paths(fit)[2][-1].copy())
+    term_names_ = attribute(
+        lambda fit: np.array(fit.model.basis.names(fit.model.schema.names), object)
+    )
+    feature_map_ = attribute(lambda fit: fit.model.fitted_map)
+    cycles_ = attribute(lambda fit: fit.model.cycles)
+    feature_importances_ = attribute(lambda fit: fit.model.importances)
+    l2_ = attribute(lambda fit: fit.model.penalty.l2)
+    n_features_in_ = attribute(lambda fit: fit.model.schema.n_columns)
+    feature_names_in_ = attribute(lambda fit: fit.model.schema.feature_names)
+    loss_curve_ = attribute(lambda fit: fit.history.losses)
+    validation_loss_curve_ = attribute(lambda fit: fit.history.validation_losses)
+    coef_path_ = attribute(lambda fit: _paths(fit)[0])
+    intercept_path_ = attribute(lambda fit: _paths(fit)[1])
+    map_params_path_ = attribute(lambda fit: _paths(fit)[2])
+    path_steps_ = attribute(lambda fit: fit.history.steps)
+    n_iter_ = attribute(lambda fit: len(fit.history.losses) - 1)
+    stop_reason_ = attribute(lambda fit: fit.history.stop_reason)
+    alpha_ = attribute(lambda fit: fit.checkpoint.rate)
+
+    def formula(self, digits: int = 4) -> str:
+        """Return the function that the model computes, as text.
+
+        Parameters
+        ----------
+        digits : int, default=4
+            Significant digits. Periods and offsets get as many more as they need.
+
+        Returns
+        -------
+        str
+        """
+        return write_formula(self._fitted_model(), digits)
+
+    def _fitted_model(self) -> Model:
+        if self._fit is None:
+            check_is_fitted(self)
+        assert self._fit is not None
+        return self._fit.model
+
+    def _predict(self, X: Any, finish: Callable[[Model, Array], Array]) -> Any:
+        """Return `finish` of the model and the scores; lazily, for Dask data."""
+        model = self._fitted_model()
+        predict = partial(model.predict, finish=partial(finish, model))
+        result = predict(read_columns(X, model.schema, type(self).__name__)[1])
+        if not is_lazy(X):
+            return result
+        from skgd._dask.frames import map_rows
+
+        return map_rows(predict, model.schema, X, result)
+
+    def _read(self, X: Any, y: Any, w: Any, schema: Schema | None) -> tuple[Schema, Rows]:
+        return read_rows(X, y, w, type(self)._read_y, schema, type(self).__name__)
+
+    def _rows_to_score(self, X: Any, y: Any, w: Any) -> Rows:
+        return self._read(X, y, w, self._fitted_model().schema)[1].require_some()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fit is not None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(format_1.migrated(state) if "_model" in state else state)

@@ -1,0 +1,53 @@
+"""Turn X, y and sample_weight into rows, whether they are in memory or on Dask."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from skgd._data.rows import MemoryRows, Rows
+from skgd._estimators.targets import labelled_rows
+from skgd._schema.schema import Schema
+from skgd._schema.table import is_lazy, read_table
+from skgd._types import Array, Matrix
+
+
+def read_columns(X: Any, schema: Schema | None, owner: str) -> tuple[Schema, Matrix]:
+    """Return the schema, learned unless given, and X as a matrix; on Dask, without rows."""
+    if not is_lazy(X):
+        if schema:
+            return schema, schema.read(X, owner)
+        table = read_table(X)
+        return Schema.of(X, table), table.values
+    from skgd._dask import frames
+
+    empty = frames.without_rows(X)
+    schema = schema or frames.complete(Schema.of(empty, read_table(empty, min_rows=0)), X)
+    return schema, schema.read(empty, owner, min_rows=0)
+
+
+def read_rows(
+    X: Any, y: Any, w: Any, read_y: Callable[[Array], Array], schema: Schema | None, owner: str
+) -> tuple[Schema, Rows]:
+    """Return the schema, and the rows whose weight is not zero."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    schema, values = read_columns(X, schema, owner)
+    if not any(map(is_lazy, (X, y, w))):
+        return schema, labelled_rows(read_y, values, y, w)
+    from skgd._dask.partitions import Partitions, refuse_unpaired
+    from skgd._dask.rows import DaskRows
+
+    if is_lazy(X):
+        return schema, DaskRows.of(Partitions(X, y, w), partial(_read_part, schema, read_y), values)
+    refuse_unpaired(X, y, w)
+    return schema, labelled_rows(
+        read_y, values, *(v.compute() if is_lazy(v) else v for v in (y, w))
+    )
+
+
+def _read_part(
+    schema: Schema, read_y: Callable[[Array], Array], X: Any, y: Any, w: Any
+) -> MemoryRows:
+    from skgd._dask.frames import decode
+
+    return labelled_rows(read_y, decode(schema, X), y, w)

@@ -1,0 +1,171 @@
+"""Regression by gradient descent."""
+
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
+
+from skgd._data.blocks import Block
+from skgd._data.matrices import square_sums
+from skgd._data.moments import Moments
+from skgd._data.rows import MemoryRows, Rows
+from skgd._estimators.base import BaseDescent, Targets
+from skgd._estimators.docs import public_estimator
+from skgd._estimators.parameters import resolve_loss
+from skgd._estimators.targets import read_targets
+from skgd._model.model import Model, Outputs
+from skgd._schema.table import is_lazy
+from skgd._types import Array
+from skgd.features import Linear
+
+
+@public_estimator
+class GDLinearRegressor(RegressorMixin, BaseDescent):
+    """Regression on the terms of a feature map, with every step on record.
+
+    It minimises ``weighted mean loss + l2/2·‖s·β‖² + l1·‖s·β‖₁``, summed over targets.
+
+    Parameters
+    ----------
+    feature_map : None, "linear", "auto", callable or FeatureMap, default=None
+        The terms. None is ``"linear"``, the columns themselves. ``"auto"`` adds the squares,
+        products and cycles that the data supports.
+    {parameters}
+    l2 : float or "auto", default=0
+        The weight of the penalty ``‖s·β‖²/2``. ``"auto"`` is 0.1 over the number of rows.
+    loss : "squared_error" or Loss, default="squared_error"
+        What a row's error costs. See `skgd.losses`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms,) or (n_targets, n_terms)
+        One coefficient per term.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term.
+    {attributes}
+
+    Examples
+    --------
+    >>> from skgd import GDLinearRegressor
+    >>> GDLinearRegressor().fit([[1], [2], [3]], [3.0, 5.0, 7.0]).formula()
+    'y = 1 + 2*x0'
+    """
+
+    _default_map = Linear
+    _read_y = read_targets
+    loss: Any
+
+    def __init__(
+        self,
+        feature_map: Any = None,
+        *,
+        alpha: Any = "auto",
+        solver: Any = "preconditioned",
+        l2: float | str = 0.0,
+        l1: float = 0.0,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        max_iter: int = 10_000,
+        tol: float | None = 1e-6,
+        criterion: str = "auto",
+        batch_size: int | None = None,
+        n_iter_no_change: int | None = None,
+        validation_fraction: float | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: bool | int = False,
+        loss: Any = "squared_error",
+    ) -> None:
+        self._store(locals())
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        self
+        """
+        return self._partial_fit(
+            X, y, sample_weight, self._fit.model.outputs if self._fit else None
+        )
+
+    def predict(self, X: Any) -> Any:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            A lazy Dask array if X is on Dask.
+        """
+        return self._predict(X, _predictions)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², averaged over the targets. For a single row it is NaN.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
+        model = self._fitted_model()
+        rows = self._encode(self._rows_to_score(X, y, sample_weight), model.outputs)
+        moments, errors = rows.sum(partial(_errors, model), model.design.width(rows.sparse))
+        if rows.n_rows < 2:
+            message = "R^2 score is not well-defined with less than two samples."
+            warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
+            return np.nan
+        spread = moments.variance * moments.weight
+        # scikit-learn's convention for a constant target: 1 if it is met, and else 0.
+        return float(
+            np.mean(1 - np.divide(errors, spread, out=1.0 * (errors > 0), where=spread > 0))
+        )
+
+    def _targets(self, rows: Rows, y: Any, outputs: Any, batch: bool = False) -> Targets:
+        if outputs:
+            rows = self._encode(rows, outputs)
+        else:
+            shape = y.shape if is_lazy(y) else np.asarray(y).shape
+            outputs = Outputs(1, flat=True) if len(shape) == 1 else Outputs(int(shape[1]))
+        return Targets(rows, resolve_loss(self.loss), outputs, np.empty(0))
+
+    def _encode(self, rows: Rows, outputs: Outputs) -> Rows:
+        return rows.relabel(partial(_require_targets, outputs.n_targets))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _require_targets(n_targets: int, part: MemoryRows) -> MemoryRows:
+    if part.y.shape[1] != n_targets:
+        raise ValueError(f"y has {part.y.shape[1]} target(s), but the model has {n_targets}.")
+    return part
+
+
+def _predictions(model: Model, scores: Array) -> Array:
+    means = np.asarray(model.loss.inverse_link(scores.ravel()))
+    return means if model.outputs.flat else means.reshape(scores.shape).T
+
+
+def _errors(model: Model, block: Block) -> tuple[Moments, Array]:
+    with np.errstate(all="ignore"):
+        predictions = _predictions(model, model.scores(block.X)).reshape(block.y.shape)
+        return Moments.of([block.y], block.w), square_sums(predictions - block.y, block.w)

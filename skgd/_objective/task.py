@@ -1,0 +1,154 @@
+"""The rows and what is asked of them, from which the objective of any basis is made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from skgd._data.blocks import Block
+from skgd._data.column_stats import LARGEST, SMALLEST, ColumnStats
+from skgd._data.matrices import StackedQR, is_dense
+from skgd._data.moments import Moments, row_count
+from skgd._data.rows import MemoryRows, Rows
+from skgd._model.design import Design
+from skgd._model.model import Outputs
+from skgd._objective.dense import DenseObjective
+from skgd._objective.least_squares import LeastSquares, compressed_rows
+from skgd._objective.objective import Objective, Options
+from skgd._objective.summary import QuadraticSummary
+from skgd._objective.wide import WideObjective
+from skgd._penalty.penalty import Penalty
+from skgd._types import Array
+from skgd.features.sums import Sum
+from skgd.losses.base import Loss, TargetStats
+
+MAX_PARAMETERS = 20_000_000
+# The most parameters whose curvature is held as a matrix. Sparse products are cheap, so less.
+MATRIX_LIMIT, SPARSE_MATRIX_LIMIT = 2500, 1000
+# A loss that has no formula for its null model finds it on so many rows.
+NULL_MODEL_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The rows of earlier batches. If they have no `summary`, they count for the scales alone."""
+
+    moments: Moments
+    count: float
+    #: A quadratic, or the compressed rows of least squares.
+    summary: QuadraticSummary | Array | None
+
+
+@dataclass(frozen=True)
+class Task:
+    stats: ColumnStats
+    loss: Loss
+    outputs: Outputs
+    penalty: Penalty
+    options: Options
+    class_totals: Array
+    #: The number of rows that the sample weights stand for, if class weights have changed them.
+    count: float | None = None
+    #: Whether the steps need the rows themselves, as batches do.
+    needs_rows: bool = False
+    #: Whether the rows are a batch of a stream, whose curvature must be formed anyway.
+    stream: bool = False
+
+    @property
+    def rows(self) -> Rows:
+        return self.stats.rows
+
+    def on(self, rows: Rows) -> Task:
+        return replace(
+            self, stats=ColumnStats(rows, self.stats.schema, self.stats.centred), count=None
+        )
+
+    def objective(
+        self, basis: Sum, design: Design | None = None, earlier: Earlier | None = None
+    ) -> Objective:
+        """Return the objective of a basis, under a new design unless one is given."""
+        summary = earlier.summary if earlier else None
+        kind = self._kind(basis, summary)
+        own = self._measure(basis, cross=kind is LeastSquares)
+        design = design or self._design(basis, own)
+        moments, count = own.diagonal(), self.count or row_count(own.weight, own.square_weight)
+        if earlier:
+            moments, count = earlier.moments + moments, earlier.count + count
+        weight = own.weight if summary is None else moments.weight
+        targets = moments.mean[basis.n_terms :], moments.deviations[basis.n_terms :] ** 2
+        stats = TargetStats(*targets, self.class_totals, self._sampled_targets)
+        null = self.loss.null_model(stats, self.options.fit_intercept)
+        rows = from_origin(self.rows, design)
+        common = design, self.loss, rows, self.penalty, self.options, moments, weight, count, null
+        if kind is not LeastSquares:
+            return kind(*common, summary if isinstance(summary, QuadraticSummary) else None)
+        root = compressed_rows(rows, design, own)
+        if isinstance(summary, np.ndarray):
+            root = StackedQR(np.vstack([summary, root])).matrix
+        return LeastSquares(*common, root=root)
+
+    def _kind(self, basis: Sum, summary: QuadraticSummary | Array | None) -> type[Objective]:
+        if isinstance(summary, QuadraticSummary):
+            matrix = summary.curvature
+            return DenseObjective if is_dense(matrix) and matrix.ndim == 2 else WideObjective
+        n_terms, n_outputs = basis.n_terms, self.outputs.n_scores
+        size = n_outputs * (1 + n_terms) + len(basis.params)
+        if size > MAX_PARAMETERS:
+            raise ValueError(
+                f"{n_terms:,} terms for {n_outputs:,} output(s) make {size:,} parameters, and "
+                f"the limit is {MAX_PARAMETERS:,}. Use fewer columns or a smaller feature map."
+            )
+        limit = SPARSE_MATRIX_LIMIT if self.rows.sparse and not self.stream else MATRIX_LIMIT
+        quadratic = self.loss.quadratic and len(basis.params) == 0 and not self.needs_rows
+        if summary is not None or (quadratic and n_terms + n_outputs <= limit):
+            return LeastSquares
+        return WideObjective if size > limit else DenseObjective
+
+    def _design(self, basis: Sum, moments: Moments) -> Design:
+        shift = moments.far_mean * self.options.fit_intercept
+        origin = (
+            shift[basis.n_terms :] if self.loss.shift_invariant else np.zeros(self.outputs.n_scores)
+        )
+        return Design(basis, shift[: basis.n_terms], origin)
+
+    def _measure(self, basis: Sum, cross: bool) -> Moments:
+        """Return the moments of the terms and numeric targets, or refuse unusable ones."""
+        if not basis.is_identity:
+            self.stats.check_columns()
+        measure = partial(_moments, basis, self.outputs.n_targets > 0, cross)
+        moments = self.rows.sum(measure, basis.width(self.rows.sparse))
+        size = moments.sizes
+        if size.min(initial=1) > SMALLEST and size.max(initial=1) < LARGEST:
+            return moments
+        if basis.is_identity:
+            self.stats.check(moments)
+        is_target = np.arange(len(size)) >= basis.n_terms
+        usable = (size < LARGEST**2) & ~(is_target & (size > 0) & (size < SMALLEST**2))
+        if not usable.all():
+            names = [*basis.names(self.stats.schema.names), *["y"] * len(size)]
+            raise ValueError(
+                f"{names[np.argmin(usable)]} is NaN, infinite, or outside the sizes "
+                f"{SMALLEST**2:g} to {LARGEST**2:g} on some rows. Check its unit, and the "
+                "feature map."
+            )
+        return moments
+
+    def _sampled_targets(self) -> tuple[Array, Array | None]:
+        sample = self.rows.sample(NULL_MODEL_ROWS)
+        return sample.y, sample.w
+
+
+def from_origin(rows: Rows, design: Design) -> Rows:
+    """Return the rows with their targets measured from the design's origin."""
+    return rows.relabel(partial(_less, design.origin)) if np.count_nonzero(design.origin) else rows
+
+
+def _less(origin: Array, part: MemoryRows) -> MemoryRows:
+    return part.labelled(part.y - origin, part.w)
+
+
+def _moments(basis: Sum, targets: bool, cross: bool, block: Block) -> Moments:
+    columns = [part.expand(block.X, part.params).terms for part in basis.parts]
+    return Moments.of([*columns, block.y] if targets else columns, block.w, cross)

@@ -1,1 +1,0 @@
-"""A fit's results, in the user's units and words."""

@@ -1,0 +1,119 @@
+"""The model that the search grows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from skgd._caching import cached_property
+from skgd._model.design import Design
+from skgd._objective.objective import Objective
+from skgd._objective.task import Task
+from skgd._search.loose_fit import head_start, loose_fit
+from skgd._types import Array
+from skgd.features.basis import Basis
+from skgd.features.sums import Sum
+from skgd.solvers.problem import Point
+
+# A guess that raises the loss by this share has overshot.
+MARGIN = 0.05
+# A loss below this share of the baseline is rounding error.
+EXACT = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """A loose fit of some basis."""
+
+    task: Task
+    objective: Objective
+    point: Point
+    #: By the position of a part, the columns on which it has no more waves to find.
+    searched: dict[int, list[int]] = field(default_factory=dict)
+
+    @classmethod
+    def first(cls, task: Task, basis: Sum) -> Draft:
+        objective = task.objective(basis)
+        return cls(task, objective, loose_fit(objective, head_start(objective, task.class_totals)))
+
+    @cached_property
+    def basis(self) -> Sum:
+        design = self.objective.design
+        return design.basis.with_params(design.split(self.point.theta)[1])
+
+    def part(self, position: int) -> Any:
+        return self.basis.parts[position]
+
+    @property
+    def weights(self) -> Array:
+        return self.objective.design.split(self.point.theta)[0]
+
+    @property
+    def size(self) -> float:
+        return self.objective.size_of(self.point.value)
+
+    @property
+    def freedom(self) -> int:
+        """The dimensions in which a term can move the scores. Softmax ignores one of them."""
+        return len(self.weights) - self.objective.loss.coupled
+
+    @property
+    def exact(self) -> bool:
+        """Whether what is left is rounding error."""
+        return self.size < EXACT * self.objective.baseline
+
+    @property
+    def least_dispersion(self) -> Array:
+        """A floor under any estimate of the noise, so that rounding error is never a signal."""
+        objective = self.objective
+        if known := objective.loss.dispersion:  # labels are noisy, however well they are separated
+            return np.full(len(self.weights), known * objective.weight / objective.count / 2)
+        return EXACT * objective.null.unit**2 * objective.weight
+
+    def span(self, position: int) -> Array:
+        """Return where the coefficients of one part stand in a row of `weights`."""
+        terms = self.basis.layout[position][1]
+        return 1 + np.arange(terms.start, terms.stop)
+
+    def start_for(self, objective: Objective, weights: Array, order: Any = slice(None)) -> Point:
+        """Return the point of another objective whose terms are these, in `order`.
+
+        `weights` are this draft's, with those of any new terms last.
+        """
+        own, other = self.objective.design, objective.design
+        shift = np.pad(own.shift, (1, weights.shape[1] - own.shape[1]))[order][1:]
+        weights = weights[:, order].copy()
+        weights[:, 0] += (own.origin - other.origin) + weights[:, 1:] @ (other.shift - shift)
+        return objective.evaluate(
+            np.append(np.where(other.split(objective.frozen)[0], 0, weights), other.basis.params)
+        )
+
+    def changed(self, position: int, part: Basis, sources: Array, guess: Array) -> Draft:
+        """Replace one part, and refit from a `guess` at the weights, with new terms last.
+
+        `sources` says where each of the part's coefficients stands in a row of `guess`.
+        """
+        terms, width = self.basis.layout[position][1], self.weights.shape[1]
+        order = np.r_[: 1 + terms.start, sources, 1 + terms.stop : width]
+        objective = self.task.objective(self.basis.replaced(position, part))
+        point = self.start_for(objective, guess, order)
+        if not point.value < self.point.value + MARGIN * self.size:
+            unchanged = np.pad(self.weights, [(0, 0), (0, guess.shape[1] - width)])
+            plain = self.start_for(objective, unchanged, order)
+            point = point if point.value < plain.value else plain
+        return Draft(self.task, objective, loose_fit(objective, point))
+
+    def extended(self, position: int, part: Basis, guess: Array) -> Draft:
+        """Replace one part by one that has more terms at its end."""
+        added = np.arange(self.weights.shape[1], guess.shape[1])
+        return self.changed(position, part, np.append(self.span(position), added), guess)
+
+    def remarked(self, position: int, part: Basis) -> Draft:
+        """Replace one part by one with the same terms, which may learn other frequencies."""
+        old = self.objective.design
+        design = Design(self.basis.replaced(position, part), old.shift, old.origin)
+        theta = np.append(self.weights, design.basis.params)
+        point = Point(theta, self.point.value, np.zeros(len(theta)))  # a fit has no slope left
+        return Draft(self.task, replace(self.objective, design=design), point)

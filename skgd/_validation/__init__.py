@@ -1,1 +1,0 @@
-"""Check what the user passes, and turn it into what the core works with."""

@@ -1,0 +1,176 @@
+"""A basis is what a feature map becomes once it has seen the columns. It never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from skgd._data.column_stats import ColumnStats
+from skgd._data.matrices import dense
+from skgd._types import Array, Matrix
+from skgd.features.text import Line
+from skgd.storage import Record
+
+
+class Expansion(NamedTuple):
+    """The terms of some rows and, if they have parameters, the two uses of their derivatives."""
+
+    terms: Matrix
+    #: Takes one output's coefficients. Gives each row's derivative of the score by each parameter.
+    score_derivatives: Callable[[Array], Array] | None = None
+    #: Takes a factor per output and row, and an order, 1 or 2. Gives, per output and link, the sum
+    #: of the factors times that derivative of the term by the parameter.
+    link_sums: Callable[[Array, int], Array] | None = None
+
+
+class Limits(NamedTuple):
+    """Per parameter: its bounds, and how far one Newton step may move it."""
+
+    lower: Array
+    upper: Array
+    reach: Array
+
+
+class Group(NamedTuple):
+    """Terms that share the strength of their penalty."""
+
+    name: str
+    terms: Array
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """``amplitude · sin(2π·x / period + phase)``, where x is the value of `column`.
+
+    Attributes
+    ----------
+    column : str or int
+        The column's name, or its position if X had no names.
+    period : float
+        In the column's unit; in days for times.
+    amplitude, phase : float or ndarray
+        In the unit of the scores, and in radians. With several outputs, one value for each.
+    """
+
+    column: str | int
+    period: float
+    amplitude: Any
+    phase: Any
+
+
+class Basis(Record):
+    """The terms that a fit works with. A subclass defines `n_terms`, `expand` and `names`.
+
+    For accuracy these may be centred or rotated forms of the *raw* terms, which ``coef_``
+    multiplies. Then `constants`, `mixing` and `rotate` say how the two relate.
+    """
+
+    #: Whether the terms are X itself.
+    is_identity = False
+
+    @property
+    def n_terms(self) -> int:
+        raise NotImplementedError
+
+    def expand(self, X: Matrix, params: Array) -> Expansion:
+        raise NotImplementedError
+
+    def names(self, columns: list[str]) -> list[str]:
+        """Return the name of each raw term, given the names of all columns."""
+        raise NotImplementedError
+
+    @property
+    def parts(self) -> tuple[Basis, ...]:
+        """The bases that this one is a sum of."""
+        return (self,)
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        return ()
+
+    @property
+    def pending(self) -> str | None:
+        """The name of the search that must complete the basis, if any."""
+        return None
+
+    def width(self, sparse: bool) -> int:
+        """Return about how many dense values `expand` makes of a row."""
+        return self.n_terms
+
+    def scales(self, deviations: Array) -> Array:
+        """Return each term's size for the penalty, and zero if it is constant but for rounding."""
+        return deviations
+
+    def reads(self) -> tuple[Array, Array] | None:
+        """Return pairs (term, column that it reads), or None if only user code knows."""
+        return None
+
+    # Learned parameters
+
+    @property
+    def params(self) -> Array:
+        return np.empty(0)
+
+    def with_params(self, params: Array) -> Self:
+        return self
+
+    def without_frequency_search(self, stats: ColumnStats) -> Self:
+        """Return the basis with all the parameters that a search would add, unset."""
+        return self
+
+    def param_names(self, columns: list[str]) -> list[str]:
+        return []
+
+    def links(self) -> tuple[Array, Array]:
+        """Return the term and the parameter of each link: a pair that has a derivative."""
+        params, terms = np.indices((len(self.params), self.n_terms)).reshape(2, -1)
+        return terms, params
+
+    def limits(self) -> Limits:
+        free = np.full(len(self.params), np.inf)
+        return Limits(-free, free, free)
+
+    # The raw form
+
+    def constants(self) -> Array:
+        """Return the constant that each term holds beside raw terms."""
+        return np.zeros(self.n_terms)
+
+    def mixing(self) -> tuple[Matrix, Matrix] | None:
+        """Return the matrix whose row i writes term i in raw terms, and its inverse."""
+        return None
+
+    def rotate(self, coef: Array, params: Array, to_raw: bool) -> Array:
+        """Do the part of `convert` that depends on the parameters."""
+        return coef
+
+    def unrotated(self) -> Self:
+        """Return a basis of the same raw terms whose `rotate` does nothing."""
+        return self
+
+    def convert(self, coef: Array, params: Array, to_raw: bool) -> Array:
+        """Convert coefficients, of shape (..., n_outputs, n_terms), to raw terms or from them."""
+        if (matrices := self.mixing()) is not None:
+            coef = (coef.reshape(-1, self.n_terms) @ matrices[not to_raw]).reshape(coef.shape)
+        return self.rotate(coef, params, to_raw)
+
+    def raw_terms(self, X: Matrix) -> Array:
+        terms = dense(self.expand(X, self.params).terms) - self.constants()
+        return terms @ self.convert(np.eye(self.n_terms), self.params, to_raw=False).T
+
+    # Reports
+
+    def write(self, coef: Array, columns: list[str], digits: int) -> list[Line]:
+        """Return the lines of a formula that add up to ``terms · coef``."""
+        named = zip(coef, self.names(columns), strict=True)
+        return [Line(value, name, term=j) for j, (value, name) in enumerate(named)]
+
+    def cycles(self, raw_coef: Array, labels: Sequence[Any]) -> list[Cycle]:
+        return []
+
+    def turns(self) -> list[tuple[int, float]]:
+        """Return each wave's column, and how often it comes round over the training range."""
+        return []

@@ -1,0 +1,67 @@
+"""Say what went wrong with a descent, if anything did."""
+
+import numpy as np
+
+from skgd.solvers.bounded import movable, newton_move
+from skgd.solvers.descend import Descent, Stopping
+from skgd.solvers.problem import rounding
+
+# The last steps that are looked at for a trend, and the fewest that can show one.
+RECENT, FEWEST = 50, 10
+# A descent that stops making progress may leave this share of the loss, by its reason.
+TOLERATED = {"precision": 1e-6, "no_improvement": 0.05}
+# Rules with a memory may overshoot the start for a while, but do not end this share above it.
+OVERSHOOT = 0.01
+
+
+class DivergenceError(ValueError):
+    """The learning rate is too large, so the loss grows instead of falling."""
+
+
+def judge(descent: Descent, stopping: Stopping) -> str | None:
+    """Raise if the descent diverged, and return a warning if it did not converge."""
+    losses, reason, problem = descent.trace.losses, descent.reason, descent.problem
+    if reason in ("converged", "callback"):
+        return None
+    recent, solver = np.array(losses[-RECENT:]), descent.solver
+    rises = np.diff(recent) > rounding(problem, recent[-1])
+    climbing = len(rises) >= FEWEST and rises.all()
+    size = problem.size_of(losses[0])
+    worse = min(recent[-2:]) > losses[0] - size + (1 + OVERSHOOT) * max(size, problem.baseline)
+    lost = worse and len(rises) > 1 and stopping.tol is not None and reason != "early_stopping"
+    if reason == "diverged" or lost or (climbing and recent[-1] > losses[0]):
+        raise DivergenceError(
+            f"The descent diverged with alpha={descent.state.rate:g}: the loss went from "
+            f"{losses[0]:.4g} to {losses[-1]:.4g} in {len(losses) - 1} steps. alpha is the "
+            f"learning rate; use alpha={solver.safe_rate(problem, descent.start):.3g} or "
+            "alpha='auto'."
+        )
+    if stopping.tol is None or reason == "early_stopping":
+        return None
+    if reason in TOLERATED and _share_left(descent) <= TOLERATED[reason]:
+        return None
+
+    cause, remedy = "is still falling", "Raise max_iter."
+    if rises.any() and not solver.automatic:
+        cause = "is rising slowly" if climbing else "oscillates"
+        rate = solver.safe_rate(problem, descent.point)
+        remedy = f"Lower alpha to {rate:.3g}, or use alpha='auto'."
+    elif reason == "creeping":
+        cause = "creeps down without end"
+        remedy = "The data hardly settles some parameters. Raise l2, or use a simpler feature map."
+    elif reason == "precision":
+        cause = "stopped falling short of the optimum"
+        remedy = "Check that the feature map and the loss are smooth, with the right derivatives."
+    elif abs(recent[-1] - recent[0]) <= 1e-10 * problem.size_of(recent[-1]):
+        cause, remedy = "no longer changes", "Raise tol, or change alpha."
+    if solver.in_user_units:
+        remedy += " The default solver is not slowed by the units or correlation of the columns."
+    return f"The descent did not converge in {len(losses) - 1} steps: the loss {cause}. {remedy}"
+
+
+def _share_left(descent: Descent) -> float:
+    """Return the share of the loss that a Newton step would still remove."""
+    problem, point = descent.problem, descent.point
+    region = problem.region(point.theta, point.gradient)
+    move = newton_move(problem.curvature(point.theta, movable(region)), region)
+    return -region.slope @ move / 2 / (problem.size_of(point.value) + 1e-6 * problem.baseline)

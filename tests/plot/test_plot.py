@@ -1,0 +1,191 @@
+"""The pictures show the right numbers and the user's words."""
+
+import subprocess
+import sys
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import nbformat
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from nbclient import NotebookClient
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier, plot
+from skgd.features import Cycles, Linear
+from tests import data
+
+WITH_DATA = plot.LossSurfaceDisplay, plot.FitDisplay, plot.TermDisplay
+DISPLAYS = plot.LossCurveDisplay, plot.CoefPathDisplay, *WITH_DATA
+
+
+@pytest.fixture(autouse=True)
+def leaves_no_global_state():
+    plt.close(plt.figure())
+    before = dict(mpl.rcParams)
+    yield
+    plt.close("all")
+    assert dict(mpl.rcParams) == before
+
+
+def draw(display, model, X, y, **options):
+    shown = display.from_estimator(model, *((X, y) if display in WITH_DATA else ()), **options)
+    shown.figure_.draw_without_rendering()
+    return shown
+
+
+def texts(shown):
+    return {text.get_text() for text in shown.figure_.findobj(mpl.text.Text)}
+
+
+@pytest.mark.parametrize("display", DISPLAYS)
+@pytest.mark.parametrize("case", ["regressor", "three classes", "pipeline", "search"])
+def test_everything_fits_in_the_figure_and_no_legend_hides_data(display, case):
+    X, y = data.classification(200, 3, n_classes=3 if case == "three classes" else 2)
+    model = GDLinearRegressor() if case == "regressor" else GDNonlinearLogisticClassifier()
+    if case == "pipeline":
+        X = pd.DataFrame(X, columns=list("abc")).assign(colour=["red", "blue"] * 100)
+        encode = make_column_transformer(
+            (StandardScaler(), list("abc")), (OneHotEncoder(), ["colour"])
+        )
+        model = make_pipeline(encode, model)
+    elif case == "search":
+        X = pl.DataFrame(X, schema=list("abc"))
+        model = GridSearchCV(
+            make_pipeline(StandardScaler(), model), {"standardscaler__with_std": [True]}, cv=2
+        )
+    figure = draw(display, model.fit(X, y), X, y).figure_
+    page = figure.bbox.padded(1)
+    for ax in figure.axes:
+        assert all(page.contains(*corner) for corner in ax.get_tightbbox().corners())
+        assert not (ax.get_legend() and ax.get_legend().get_window_extent().overlaps(ax.bbox))
+
+
+@pytest.mark.parametrize("display", DISPLAYS[1:])
+def test_names_show_as_typed(display):
+    X, y = data.classification(100, 2)
+    names = ["_id", r"$\price{ in $"]
+    X = pd.DataFrame(X, columns=names)
+    model = make_pipeline(StandardScaler(), GDNonlinearLogisticClassifier("linear")).fit(X, y)
+    shown = texts(draw(display, model, X, y))
+    assert all(name in shown or f"coefficient of {name}" in shown for name in names)
+
+
+def test_loss_curves_add_up_on_one_axis():
+    X, y = data.classification()
+    first = GDNonlinearLogisticClassifier("linear").fit(X, y, X_val=X[:50], y_val=y[:50])
+    second = GDNonlinearLogisticClassifier("linear", solver="gd").fit(X, y)
+    ax = plot.LossCurveDisplay.from_estimator(first, name="_a").ax_
+    shown = plot.LossCurveDisplay.from_estimator(second, name="b", ax=ax)
+    curves = first.loss_curve_, first.validation_loss_curve_, second.loss_curve_
+    for line, curve in zip(ax.lines, curves, strict=True):
+        assert_array_equal(line.get_ydata(), curve)
+    assert_array_equal(shown.accuracy_ax_.lines[1].get_ydata(), second.accuracy_curve_)
+    assert {"_a", "_a: validation loss", "b: accuracy"} <= texts(shown)
+    assert len(shown.figure_.axes) == 2
+
+
+@pytest.mark.parametrize("kind", ["contour", "3d"])
+def test_the_surface_is_the_loss(kind):
+    X, y = data.heights()
+    model = GDLinearRegressor(solver="gd", tol=None, max_iter=2000).fit(X, y)
+    shown = draw(plot.LossSurfaceDisplay, model, X, y, kind=kind)
+    slopes, intercepts = (grid[..., None] for grid in np.meshgrid(shown.x, shown.y))
+    assert_allclose(shown.loss, np.mean((slopes * X[:, 0] + intercepts - y) ** 2, axis=-1))
+    assert_allclose(
+        shown.paths[None][[0, -1], :2], [[0, 0], [model.coef_[0], model.intercept_]], atol=1e-9
+    )
+
+
+def test_a_sampled_surface_has_its_minimum_at_the_fit():
+    X, y = data.classification(50_000, 2)
+    model = GDNonlinearLogisticClassifier("linear").fit(X, y)
+    limits = [(value - 0.01, value + 0.01) for value in model.coef_[0]]
+    loss = draw(plot.LossSurfaceDisplay, model, X, y, limits=limits, resolution=5).loss
+    assert loss.min() == loss[2, 2] == pytest.approx(model.loss_curve_[-1])
+
+
+@pytest.mark.parametrize(
+    "frame", [pd.DataFrame, pl.DataFrame, lambda d: d["t"].dt.tz_localize(None).to_numpy()[:, None]]
+)
+def test_dates_and_fast_waves(frame):
+    times = pd.Series(pd.date_range("2015", periods=50_000, freq="h", tz="Europe/Paris"))
+    X = frame({"t": times if frame in (pd.DataFrame, pl.DataFrame) else times.dt.tz_convert("UTC")})
+    y = np.sin(2 * np.pi * np.arange(50_000) / 24)
+    model = GDLinearRegressor(Linear() + Cycles(1)).fit(X, y)
+    shown = draw(plot.FitDisplay, model, X, y)
+    assert "2018" in texts(shown)
+    for stretch in np.array_split(shown.ax_.lines[-1].get_ydata(), 100):
+        assert np.ptp(stretch) > 1.95
+    points, curve = draw(plot.TermDisplay, model, X, y).axes_[1].lines
+    assert_allclose(np.interp(points.get_xdata(), *curve.get_data()), points.get_ydata(), atol=1e-3)
+
+
+def test_the_boundary_is_where_the_score_is_zero():
+    X, y, _ = data.planted(0)
+    model = GDNonlinearLogisticClassifier().fit(X, y)
+    boundary = draw(plot.FitDisplay, model, X, y).ax_.collections[0].get_paths()[0].vertices
+    assert np.abs(model.decision_function(boundary)).max() < 0.1
+
+
+def test_more_columns_are_held_at_their_median_and_it_says_so():
+    X = data.correlated(201, 3)[0]
+    y = X @ [1, 10, 2]
+    shown = draw(plot.FitDisplay, GDLinearRegressor().fit(X, y), X, y)
+    x, curve = shown.ax_.lines[-1].get_data()
+    assert_allclose(curve, 10 * x + np.median(X, axis=0) @ [1, 0, 2])
+    assert shown.ax_.get_xlabel() == "x1"
+    assert "median" in shown.ax_.get_title("left")
+
+
+def test_the_animation_saves_as_a_gif(tmp_path):
+    X, y, _ = data.planted(0, 200)
+    model = GDNonlinearLogisticClassifier(solver="gd", tol=None, max_iter=50).fit(X, y)
+    plot.DescentAnimation.from_estimator(model, X, y, n_frames=4).save(tmp_path / "descent.gif")
+    with Image.open(tmp_path / "descent.gif") as gif:
+        assert (gif.format, gif.n_frames) == ("GIF", 4)
+
+
+def test_refusals():
+    X, y = data.regression()
+    with pytest.raises(ValueError, match="got Ridge"):
+        plot.LossCurveDisplay.from_estimator(Ridge().fit(X, y))
+    with pytest.raises(ValueError, match="parameters must be two of"):
+        draw(plot.LossSurfaceDisplay, GDLinearRegressor().fit(X, y), X, y, parameters=["x0", "z"])
+
+
+def test_importing_loads_neither_pyplot_nor_dask():
+    code = "import sys, skgd.plot; print({'matplotlib.pyplot', 'dask'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_notebook(monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    cells = [
+        "from skgd import *; from skgd import plot\nX, y = [[0], [1], [2], [3]], [1, 3, 4, 8]\n"
+        "model = GDLinearRegressor(verbose=True).fit(X, y); model",
+        "plot.FitDisplay.from_estimator(model, X, y);",
+        "plot.DescentAnimation.from_estimator(model, X, y)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    fit, picture, film = (
+        cell.outputs for cell in NotebookClient(notebook, timeout=120).execute().cells
+    )
+    assert "step 1, loss" in "".join(output.text for output in fit[:-1])
+    assert all(output.name == "stdout" for output in fit[:-1])
+    assert "GDLinearRegressor" in fit[-1].data["text/html"]
+    assert "image/png" in picture[0].data
+    assert ["new Animation" in output.data["text/html"] for output in film] == [True]
+
+
+def test_plot_is_imported_on_first_use():
+    code = "import sys, skgd; assert 'skgd.plot' not in sys.modules; print(skgd.plot.FitDisplay)"
+    assert "FitDisplay" in subprocess.check_output([sys.executable, "-c", code], text=True)
