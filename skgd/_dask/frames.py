@@ -11,9 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from skgd._dask.partitions import Partitions, delayed_partitions, known_sizes
-from skgd._schema.columns import EMPTY
-from skgd._schema.schema import Schema
-from skgd._schema.table import not_a_table, read_table
+from skgd._schema import EMPTY, Schema, not_a_table, read_table
 from skgd._types import Array, Matrix
 
 # How Python writes a date or a datetime. The group is the offset from UTC.

@@ -21,8 +21,8 @@ from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.utils import key_split
 
-from skgd._data.rows import total
-from skgd._schema.columns import as_array
+from skgd._data import total
+from skgd._schema import as_array
 
 T = TypeVar("T")
 

@@ -11,11 +11,7 @@ import numpy as np
 
 from skgd._caching import cached_property
 from skgd._dask.partitions import Partitions
-from skgd._data.blocks import Block
-from skgd._data.column_stats import SAMPLE_ROWS
-from skgd._data.matrices import is_dense
-from skgd._data.rows import NO_ROWS, MemoryRows, Rows
-from skgd._data.threads import borrowed_threads
+from skgd._data import NO_ROWS, SAMPLE_ROWS, Block, MemoryRows, Rows, borrowed_threads, is_dense
 from skgd._types import Matrix
 
 T = TypeVar("T")

@@ -1,1 +1,28 @@
 """Rows in blocks, and sums over them."""
+
+from skgd._data.axis import SLOWEST, Axis
+from skgd._data.blocks import BLOCK_VALUES, Block
+from skgd._data.column_stats import (
+    LARGEST,
+    SAMPLE_ROWS,
+    SMALLEST,
+    ColumnStats,
+    count_missing,
+    refuse_missing,
+)
+from skgd._data.matrices import (
+    StackedQR,
+    dense,
+    dot,
+    gram,
+    is_dense,
+    shifted,
+    square_sums,
+    stack,
+    take_columns,
+    take_rows,
+    weighted_gram,
+)
+from skgd._data.moments import FAR, Moments, row_count
+from skgd._data.rows import NO_ROWS, MemoryRows, Rows, add, total
+from skgd._data.threads import borrowed_threads, spread

@@ -10,7 +10,7 @@ from skgd._data.blocks import Block
 from skgd._data.matrices import is_dense
 from skgd._data.moments import Moments, Range
 from skgd._data.rows import MemoryRows, Rows
-from skgd._schema.schema import Schema
+from skgd._schema import Schema
 from skgd._types import Array, Matrix
 
 SAMPLE_ROWS = 2**16

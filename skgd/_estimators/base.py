@@ -12,22 +12,16 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from skgd._data.column_stats import ColumnStats
-from skgd._data.rows import Rows
-from skgd._data.threads import borrowed_threads
+from skgd._data import ColumnStats, Rows, borrowed_threads
 from skgd._estimators.fitted import FittedEstimator
 from skgd._estimators.holdout import hold_out
 from skgd._estimators.parameters import check_parameters, resolve_map, resolve_solver
 from skgd._estimators.watching import Watchers
-from skgd._fitting.fit import Fit
-from skgd._fitting.start import Given, fresh_start, resumed_start
-from skgd._fitting.stream import learn_batch
-from skgd._model.model import Outputs
-from skgd._objective.objective import Objective, Options
-from skgd._objective.task import Task, from_origin
-from skgd._penalty.penalty import Penalty
-from skgd._schema.schema import Schema
-from skgd._schema.table import is_lazy
+from skgd._fitting import Fit, Given, fresh_start, learn_batch, resumed_start
+from skgd._model import Outputs
+from skgd._objective import Objective, Options, Task, from_origin
+from skgd._penalty import Penalty
+from skgd._schema import Schema, is_lazy
 from skgd._types import Array
 from skgd.features import FeatureMap
 from skgd.losses import Loss

@@ -6,19 +6,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from skgd._data.blocks import Block
-from skgd._data.moments import row_count
-from skgd._data.rows import Rows
+from skgd._data import Block, Rows, row_count
 from skgd._estimators.base import BaseDescent, Targets
 from skgd._estimators.docs import public_estimator
 from skgd._estimators.fitted import attribute
 from skgd._estimators.labels import Tally, class_factors, distinct, encode
 from skgd._estimators.parameters import classic_map
 from skgd._estimators.targets import read_labels
-from skgd._fitting.separation import SEPARABLE, is_separable
-from skgd._model.model import Model, Outputs
-from skgd._objective.objective import Objective
-from skgd._schema.columns import as_array
+from skgd._fitting import SEPARABLE, is_separable
+from skgd._model import Model, Outputs
+from skgd._objective import Objective
+from skgd._schema import as_array
 from skgd._types import Array
 from skgd.losses.log_loss import log_loss
 from skgd.solvers.descend import Descent, Stopping

@@ -9,14 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skgd._data.rows import Rows
+from skgd._data import Rows
 from skgd._estimators import format_1
 from skgd._estimators.inputs import read_columns, read_rows
-from skgd._fitting.fit import Fit
-from skgd._model.formula import write_formula
-from skgd._model.model import Model
-from skgd._schema.schema import Schema
-from skgd._schema.table import is_lazy
+from skgd._fitting import Fit
+from skgd._model import Model, write_formula
+from skgd._schema import Schema, is_lazy
 from skgd._types import Array
 from skgd.storage import Configurable
 

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from skgd._data.moments import Moments
-from skgd._fitting.fit import Fit, History, Memory
-from skgd._model.design import Design
-from skgd._model.model import Model, Outputs
-from skgd._objective.summary import QuadraticSummary
-from skgd._penalty.penalty import Penalty
-from skgd._schema.schema import Schema
+from skgd._data import Moments
+from skgd._fitting import Fit, History, Memory
+from skgd._model import Design, Model, Outputs
+from skgd._objective import QuadraticSummary
+from skgd._penalty import Penalty
+from skgd._schema import Schema
 from skgd._types import Array
 from skgd.features import Cycles, Joined, Linear, Quadratic
 from skgd.features.basis import Basis

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skgd._data.rows import MemoryRows, Rows
+from skgd._data import MemoryRows, Rows
 
 
 def hold_out(rows: Rows, fraction: float, seed: int) -> tuple[Rows, Rows]:

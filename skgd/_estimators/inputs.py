@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from skgd._data.rows import MemoryRows, Rows
+from skgd._data import MemoryRows, Rows
 from skgd._estimators.targets import labelled_rows
-from skgd._schema.schema import Schema
-from skgd._schema.table import is_lazy, read_table
+from skgd._schema import Schema, is_lazy, read_table
 from skgd._types import Array, Matrix
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data.rows import MemoryRows, Rows
-from skgd._schema.columns import is_missing
+from skgd._data import MemoryRows, Rows
+from skgd._schema import is_missing
 from skgd._types import Array
 
 MAX_CLASSES = 10_000

@@ -8,16 +8,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skgd._data.blocks import Block
-from skgd._data.matrices import square_sums
-from skgd._data.moments import Moments
-from skgd._data.rows import MemoryRows, Rows
+from skgd._data import Block, MemoryRows, Moments, Rows, square_sums
 from skgd._estimators.base import BaseDescent, Targets
 from skgd._estimators.docs import public_estimator
 from skgd._estimators.parameters import resolve_loss
 from skgd._estimators.targets import read_targets
-from skgd._model.model import Model, Outputs
-from skgd._schema.table import is_lazy
+from skgd._model import Model, Outputs
+from skgd._schema import is_lazy
 from skgd._types import Array
 from skgd.features import Linear
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from skgd._data.rows import MemoryRows
-from skgd._schema.columns import as_array, is_missing
+from skgd._data import MemoryRows
+from skgd._schema import as_array, is_missing
 from skgd._types import Array, Matrix
 
 

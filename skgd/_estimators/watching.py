@@ -8,7 +8,7 @@ from typing import Any
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
-from skgd._fitting.fit import Fit
+from skgd._fitting import Fit
 from skgd.solvers.descend import Descent
 
 Watch = Callable[[Descent], bool]

@@ -15,11 +15,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from skgd._data.blocks import Block
-from skgd._data.matrices import dense, take_rows
-from skgd._data.moments import Moments
-from skgd._data.rows import MemoryRows, Rows, add
-from skgd._model.design import Design
+from skgd._data import Block, MemoryRows, Moments, Rows, add, dense, take_rows
+from skgd._model import Design
 from skgd._types import Array, Matrix
 from skgd.storage import Record
 

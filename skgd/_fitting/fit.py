@@ -9,10 +9,8 @@ import numpy as np
 
 from skgd._fitting.class_moments import ClassMoments
 from skgd._fitting.importance import importances
-from skgd._model.model import Model
-from skgd._objective.objective import Objective
-from skgd._objective.summary import QuadraticSummary
-from skgd._objective.task import Task
+from skgd._model import Model
+from skgd._objective import Objective, QuadraticSummary, Task
 from skgd._types import Array, Matrix
 from skgd.features import FeatureMap
 from skgd.solvers.descend import Descent

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skgd._data.matrices import dense
-from skgd._objective.objective import Objective
+from skgd._data import dense
+from skgd._objective import Objective
 from skgd._types import Array
 
 # Probing a map that is user code evaluates about this many values in all, on at most so many rows.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skgd._data.blocks import Block
-from skgd._objective.objective import Objective
+from skgd._data import Block
+from skgd._objective import Objective
 from skgd.solvers.descend import Descent
 
 SEPARABLE = (

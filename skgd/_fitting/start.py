@@ -5,12 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skgd._model.design import Design
-from skgd._model.model import Model
-from skgd._objective.objective import Objective
-from skgd._objective.task import Earlier, Task
-from skgd._search.forward import search
-from skgd._search.loose_fit import head_start
+from skgd._model import Design, Model
+from skgd._objective import Earlier, Objective, Task
+from skgd._search import head_start, search
 from skgd._types import Array
 from skgd.features import FeatureMap
 from skgd.features.sums import Sum

@@ -5,18 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from skgd._data.blocks import Block
-from skgd._data.matrices import is_dense
-from skgd._data.rows import MemoryRows
+from skgd._data import Block, MemoryRows, is_dense
 from skgd._fitting.class_moments import ClassMoments
 from skgd._fitting.fit import Fit, Memory
 from skgd._fitting.start import Given, fresh_start, given_start, resumed_start
-from skgd._model.design import Design
-from skgd._objective.objective import Objective
-from skgd._objective.summary import QuadraticSummary
-from skgd._objective.task import Earlier, Task
-from skgd._objective.wide import MAX_STREAM_ENTRIES
-from skgd._search.loose_fit import loose_fit
+from skgd._model import Design
+from skgd._objective import MAX_STREAM_ENTRIES, Earlier, Objective, QuadraticSummary, Task
+from skgd._search import loose_fit
 from skgd.features import FeatureMap
 from skgd.features.polynomial import LinearBasis
 from skgd.features.sums import Sum

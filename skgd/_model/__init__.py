@@ -1,1 +1,5 @@
 """The fitted function: it predicts and describes itself, and knows nothing of how it was fitted."""
+
+from skgd._model.design import Design
+from skgd._model.formula import write_formula
+from skgd._model.model import Model, Outputs

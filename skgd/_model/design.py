@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data.blocks import Block
-from skgd._data.matrices import shifted
+from skgd._data import Block, shifted
 from skgd._model.terms import Terms
 from skgd._types import Array, Matrix
 from skgd.features.basis import Basis

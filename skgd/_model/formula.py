@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skgd._data.moments import FAR
+from skgd._data import FAR
 from skgd._model.model import Model
 from skgd._types import Array
 from skgd.features.text import Line, number, plus, quoted

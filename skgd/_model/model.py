@@ -8,13 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data.column_stats import LARGEST, count_missing, refuse_missing
-from skgd._data.matrices import is_dense
-from skgd._data.moments import Moments
-from skgd._data.rows import MemoryRows
+from skgd._data import LARGEST, MemoryRows, Moments, count_missing, is_dense, refuse_missing
 from skgd._model.design import Design
-from skgd._penalty.penalty import Penalty
-from skgd._schema.schema import Schema
+from skgd._penalty import Penalty
+from skgd._schema import Schema
 from skgd._types import Array, Matrix
 from skgd.features import Cycle, FeatureMap
 from skgd.features.sums import Sum

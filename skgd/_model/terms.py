@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skgd._data.matrices import dot, stack
+from skgd._data import dot, stack
 from skgd._types import Array, Matrix
 from skgd.features.basis import Expansion
 

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data.blocks import Block
-from skgd._data.rows import Rows
-from skgd._model.design import Design
+from skgd._data import Block, Rows
+from skgd._model import Design
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective
 from skgd._types import Array

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data.blocks import Block
-from skgd._data.matrices import StackedQR, dense, gram, square_sums, stack, weighted_gram
-from skgd._model.design import Design
+from skgd._data import Block, StackedQR, dense, gram, square_sums, stack, weighted_gram
+from skgd._model import Design
 from skgd._types import Array, Matrix
 from skgd.losses import Loss
 

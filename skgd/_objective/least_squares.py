@@ -10,11 +10,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skgd._caching import cached_property
-from skgd._data.blocks import Block
-from skgd._data.matrices import StackedQR, square_sums, stack
-from skgd._data.moments import Moments
-from skgd._data.rows import Rows
-from skgd._model.design import Design
+from skgd._data import Block, Moments, Rows, StackedQR, square_sums, stack
+from skgd._model import Design
 from skgd._objective.objective import Objective
 from skgd._types import Array
 from skgd.solvers.curvature import DAMPING, Curvature, Gram, PerOutput, Root

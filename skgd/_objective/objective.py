@@ -10,14 +10,11 @@ from typing import Self
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data.blocks import Block
-from skgd._data.moments import Moments
-from skgd._data.rows import MemoryRows, Rows
-from skgd._model.design import Design
+from skgd._data import Block, MemoryRows, Moments, Rows
+from skgd._model import Design
 from skgd._objective.summary import QuadraticSummary
 from skgd._objective.units import UserUnits
-from skgd._penalty.elastic_net import ElasticNet
-from skgd._penalty.penalty import WEAK_PRIOR, Penalty
+from skgd._penalty import WEAK_PRIOR, ElasticNet, Penalty
 from skgd._types import Array, Matrix
 from skgd.losses.base import Loss, NullModel
 from skgd.solvers.curvature import Curvature

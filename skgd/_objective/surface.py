@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skgd._data.threads import borrowed_threads
+from skgd._data import borrowed_threads
 from skgd._objective.objective import Objective
 from skgd._types import Array
 

@@ -7,19 +7,25 @@ from functools import partial
 
 import numpy as np
 
-from skgd._data.blocks import Block
-from skgd._data.column_stats import LARGEST, SMALLEST, ColumnStats
-from skgd._data.matrices import StackedQR, is_dense
-from skgd._data.moments import Moments, row_count
-from skgd._data.rows import MemoryRows, Rows
-from skgd._model.design import Design
-from skgd._model.model import Outputs
+from skgd._data import (
+    LARGEST,
+    SMALLEST,
+    Block,
+    ColumnStats,
+    MemoryRows,
+    Moments,
+    Rows,
+    StackedQR,
+    is_dense,
+    row_count,
+)
+from skgd._model import Design, Outputs
 from skgd._objective.dense import DenseObjective
 from skgd._objective.least_squares import LeastSquares, compressed_rows
 from skgd._objective.objective import Objective, Options
 from skgd._objective.summary import QuadraticSummary
 from skgd._objective.wide import WideObjective
-from skgd._penalty.penalty import Penalty
+from skgd._penalty import Penalty
 from skgd._types import Array
 from skgd.features.sums import Sum
 from skgd.losses.base import Loss, TargetStats

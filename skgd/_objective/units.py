@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from skgd._model.design import Design
+from skgd._model import Design
 
 # Up to this size a dense product is quicker than a sparse one.
 DENSE_SIZE = 200

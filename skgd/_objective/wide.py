@@ -9,10 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from skgd._caching import cached_property
-from skgd._data.blocks import Block
-from skgd._data.matrices import stack
-from skgd._data.rows import MemoryRows
-from skgd._model.design import Design
+from skgd._data import Block, MemoryRows, stack
+from skgd._model import Design
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective
 from skgd._types import Array, Matrix

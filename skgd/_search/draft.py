@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._model.design import Design
-from skgd._objective.objective import Objective
-from skgd._objective.task import Task
+from skgd._model import Design
+from skgd._objective import Objective, Task
 from skgd._search.loose_fit import head_start, loose_fit
 from skgd._types import Array
 from skgd.features.basis import Basis

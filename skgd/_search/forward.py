@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data.moments import row_count
-from skgd._objective.task import SPARSE_MATRIX_LIMIT, Task
-from skgd._penalty.penalty import Penalty
+from skgd._data import row_count
+from skgd._objective import SPARSE_MATRIX_LIMIT, Task
+from skgd._penalty import Penalty
 from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.draft import Draft
 from skgd._search.products import grow_products, prune_products

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skgd._objective.objective import Objective
+from skgd._objective import Objective
 from skgd._types import Array
 from skgd.solvers.descend import Descent, Stopping, descend
 from skgd.solvers.newton import Newton

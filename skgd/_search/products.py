@@ -5,10 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from skgd._data.blocks import Block
-from skgd._data.matrices import dense
-from skgd._model.design import Design
-from skgd._objective.jacobian import Jacobian
+from skgd._data import Block, dense
+from skgd._model import Design
+from skgd._objective import Jacobian
 from skgd._search.draft import Draft
 from skgd._search.score_test import ScoreTest, threshold
 from skgd._types import Array, Matrix

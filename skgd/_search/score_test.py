@@ -11,10 +11,9 @@ from scipy.linalg import blas
 from scipy.special import gammainccinv
 
 from skgd._caching import cached_property
-from skgd._data.blocks import Block
-from skgd._data.matrices import dense, dot, weighted_gram
-from skgd._model.design import Design
-from skgd._objective.jacobian import Jacobian
+from skgd._data import Block, dense, dot, weighted_gram
+from skgd._model import Design
+from skgd._objective import Jacobian
 from skgd._search.draft import Draft
 from skgd._types import Array
 from skgd.features.basis import Basis

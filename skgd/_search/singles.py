@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skgd._data.axis import SLOWEST
+from skgd._data import SLOWEST
 from skgd._search.candidates import FALSE_ALARM, RIVALS, SLOW, SLOW_COLUMNS, STIFFNESS, Candidates
 from skgd._search.draft import Draft
 from skgd._search.score_test import DYNAMIC_RANGE, ScoreTest

@@ -9,12 +9,9 @@ from functools import partial
 import numpy as np
 from scipy import fft
 
-from skgd._data.axis import SLOWEST, Axis
-from skgd._data.blocks import Block
-from skgd._data.rows import MemoryRows
-from skgd._data.threads import spread
-from skgd._model.design import Design
-from skgd._objective.jacobian import Jacobian
+from skgd._data import SLOWEST, Axis, Block, MemoryRows, spread
+from skgd._model import Design
+from skgd._objective import Jacobian
 from skgd._search.draft import Draft
 from skgd._types import Array
 from skgd.losses import Loss

@@ -10,9 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skgd._data.column_stats import ColumnStats
-from skgd._data.rows import MemoryRows
-from skgd._schema.schema import Schema
+from skgd._data import ColumnStats, MemoryRows
+from skgd._schema import Schema
 from skgd._types import Array
 from skgd.features.basis import Basis
 from skgd.features.custom import FIRST_DIFFERENCE, CustomBasis, nudged_terms

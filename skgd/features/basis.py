@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skgd._data.column_stats import ColumnStats
-from skgd._data.matrices import dense
+from skgd._data import ColumnStats, dense
 from skgd._types import Array, Matrix
 from skgd.features.text import Line
 from skgd.storage import Record

@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data.blocks import BLOCK_VALUES
-from skgd._data.column_stats import LARGEST, ColumnStats
-from skgd._data.matrices import dense
+from skgd._data import BLOCK_VALUES, LARGEST, ColumnStats, dense
 from skgd._types import Array, Matrix
 from skgd.features.basis import Basis, Expansion
 from skgd.features.text import quoted

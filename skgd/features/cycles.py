@@ -9,9 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skgd._data.column_stats import ColumnStats
-from skgd._data.matrices import dot, take_columns
-from skgd._schema.columns import DAY
+from skgd._data import ColumnStats, dot, take_columns
+from skgd._schema import DAY
 from skgd._types import Array, Matrix
 from skgd.features.base import BasisMap
 from skgd.features.basis import Basis, Expansion, Limits

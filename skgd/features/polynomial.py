@@ -9,8 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skgd._caching import cached_property
-from skgd._data.column_stats import ColumnStats
-from skgd._data.matrices import is_dense, shifted, stack, take_columns
+from skgd._data import ColumnStats, is_dense, shifted, stack, take_columns
 from skgd._types import Array, Matrix
 from skgd.features.base import BasisMap
 from skgd.features.basis import Basis, Expansion

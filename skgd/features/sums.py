@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from skgd._caching import cached_property
-from skgd._data.column_stats import ColumnStats
-from skgd._data.matrices import stack
+from skgd._data import ColumnStats, stack
 from skgd._types import Array, Matrix
 from skgd.features.basis import Basis, Cycle, Expansion, Group, Limits
 from skgd.features.text import Line

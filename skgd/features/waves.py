@@ -9,9 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skgd._data.axis import SLOWEST
-from skgd._data.column_stats import ColumnStats
-from skgd._data.matrices import dot, take_columns
+from skgd._data import SLOWEST, ColumnStats, dot, take_columns
 from skgd._types import Array, Matrix
 from skgd.features.base import BasisMap
 from skgd.features.basis import Basis, Cycle, Expansion, Limits

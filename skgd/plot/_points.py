@@ -10,10 +10,8 @@ from scipy import sparse
 from sklearn.utils import check_consistent_length
 
 from skgd._caching import cached_property
-from skgd._data.matrices import dense
-from skgd._schema.columns import NAIVE, ZONED, decode_series
-from skgd._schema.schema import Schema
-from skgd._schema.table import is_lazy, read_table
+from skgd._data import dense
+from skgd._schema import NAIVE, ZONED, Schema, decode_series, is_lazy, read_table
 from skgd._types import Array
 from skgd.plot._style import Variable
 from skgd.plot._subject import Subject

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skgd._estimators.base import BaseDescent
-from skgd._model.model import Model
+from skgd._model import Model
 from skgd._types import Array
 from skgd.features.text import quoted
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skgd._objective.surface import losses
+from skgd._objective import losses
 from skgd._types import Array
 from skgd.plot import _style as style
 from skgd.plot._subject import Subject

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skgd._data.matrices import dense
-from skgd._schema.table import read_table
+from skgd._data import dense
+from skgd._schema import read_table
 from skgd._types import Array
 from skgd.plot import _style as style
 from skgd.plot._fit import CURVE_POINTS
