@@ -6,5 +6,5 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-#: A two-dimensional numpy array or a scipy sparse array.
+#: A two-dimensional numpy array, a scipy sparse array, or `Interpolated` terms.
 Matrix: TypeAlias = Any

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from skgd._dask.partitions import Partitions, delayed_partitions, known_sizes
-from skgd._schema import EMPTY, Schema, not_a_table, read_table
+from skgd._schema import EMPTY, Schema, SchemaTally, not_a_table, read_table
 from skgd._types import Array, Matrix
 
 # How Python writes a date or a datetime. The group is the offset from UTC.
@@ -30,9 +30,12 @@ def without_rows(X: Any) -> Any:
     return sparse.csr_array(empty) if sparse.issparse(X._meta) else empty
 
 
-def complete(schema: Schema, X: Any) -> Schema:
-    """Read the rows to learn the kind of the columns that a dtype does not tell."""
-    return Partitions(X).reduce(_schema_of) if EMPTY in schema.kinds.values() else schema
+def schema_of(X: Any) -> Schema:
+    """Learn the schema from the dtypes or, where those do not tell all, from the rows."""
+    tally = _tally(without_rows(X))
+    return (
+        Partitions(X).reduce(_tally) if EMPTY in tally.schema.kinds.values() else tally
+    ).settled()
 
 
 def decode(schema: Schema, part: Any) -> Matrix:
@@ -54,9 +57,9 @@ def _apply(function: Callable[[Matrix], Array], schema: Schema, part: Any) -> Ar
     return function(decode(schema, part))
 
 
-def _schema_of(part: Any) -> Schema:
+def _tally(part: Any) -> SchemaTally:
     part = _with_times_restored(part)
-    return Schema.of(part, read_table(part, min_rows=0))
+    return SchemaTally.of(part, read_table(part, min_rows=0))
 
 
 def _with_times_restored(part: Any) -> Any:

@@ -11,7 +11,16 @@ import numpy as np
 
 from skgd._caching import cached_property
 from skgd._dask.partitions import Partitions
-from skgd._data import NO_ROWS, SAMPLE_ROWS, Block, MemoryRows, Rows, borrowed_threads, is_dense
+from skgd._data import (
+    NO_ROWS,
+    SAMPLE_ROWS,
+    Block,
+    MemoryRows,
+    Rows,
+    WeightTally,
+    borrowed_threads,
+    is_dense,
+)
 from skgd._types import Matrix
 
 T = TypeVar("T")
@@ -22,12 +31,12 @@ SAMPLE_VALUES = 2**22
 
 @dataclass
 class _Source:
-    """The user's collections, and the number of rows once a pass has counted them."""
+    """The user's collections, and their weights once a pass has counted them."""
 
     partitions: Partitions
     read: Callable[..., MemoryRows]
     n_columns: int
-    n_rows: int | None = None
+    tally: WeightTally | None = None
 
 
 @dataclass
@@ -43,15 +52,23 @@ class DaskRows(Rows):
 
     @property
     def n_rows(self) -> int:  # type: ignore[override]
-        if self.source.n_rows is None:
+        return self._tally.n_rows
+
+    @property
+    def count(self) -> float:  # type: ignore[override]
+        return self._tally.count
+
+    @property
+    def _tally(self) -> WeightTally:
+        if self.source.tally is None:
             self.reduce(lambda part: None)
-        assert self.source.n_rows is not None
-        return self.source.n_rows
+        assert self.source.tally is not None
+        return self.source.tally
 
     def reduce(self, function: Callable[[MemoryRows], T]) -> T:
         visit = partial(_visit, self.source.read, self.steps, function)
-        self.source.n_rows, result = self.source.partitions.reduce(visit)
-        if self.source.n_rows == 0:
+        self.source.tally, result = self.source.partitions.reduce(visit)
+        if self.n_rows == 0:
             raise ValueError(NO_ROWS)
         return result
 
@@ -73,12 +90,13 @@ def _visit(
     steps: tuple[Callable[[MemoryRows], MemoryRows], ...],
     function: Callable[[MemoryRows], Any],
     *arrays: Any,
-) -> tuple[int, Any]:
+) -> tuple[WeightTally, Any]:
     with borrowed_threads():
         part = read(*arrays)
+        tally = WeightTally.of(part.w, part.n_rows)
         for step in steps:
             part = step(part) if part.n_rows else part
-        return part.n_rows, function(part) if part.n_rows else None
+        return tally, function(part) if part.n_rows else None
 
 
 def _sample(share: float, part: MemoryRows) -> list[Block]:

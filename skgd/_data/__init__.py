@@ -7,13 +7,16 @@ from skgd._data.column_stats import (
     SAMPLE_ROWS,
     SMALLEST,
     ColumnStats,
+    Distribution,
     count_missing,
     refuse_missing,
 )
+from skgd._data.interpolated import Interpolated
 from skgd._data.matrices import (
     StackedQR,
     dense,
     dot,
+    formed,
     gram,
     is_dense,
     shifted,
@@ -23,6 +26,7 @@ from skgd._data.matrices import (
     take_rows,
     weighted_gram,
 )
-from skgd._data.moments import FAR, Moments, row_count
+from skgd._data.moments import FAR, Moments
 from skgd._data.rows import NO_ROWS, MemoryRows, Rows, add, total
 from skgd._data.threads import borrowed_threads, spread
+from skgd._data.weights import WeightTally

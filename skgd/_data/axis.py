@@ -34,7 +34,7 @@ class Axis:
     @classmethod
     def of(cls, sample: Array, low: float, high: float, n_rows: int) -> "Axis":
         """Describe a column of `n_rows` values from a sample of them."""
-        values = np.unique(np.append(sample, [low, high]))
+        values = np.unique(np.append(sample[sample == sample], [low, high]))
         span = high - low
         # Values that differ by rounding alone are one value.
         gaps = np.diff(values)

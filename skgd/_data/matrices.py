@@ -1,4 +1,4 @@
-"""The few operations that dense and sparse blocks spell differently."""
+"""The few operations that dense, sparse and interpolated blocks spell differently."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skgd._data.interpolated import Interpolated
 from skgd._types import Array, Matrix
 
 # numpy is slow along rows as short as this, so such a matrix is laid out by columns.
@@ -18,7 +19,13 @@ def is_dense(matrix: Matrix) -> bool:
     return isinstance(matrix, np.ndarray)
 
 
+def formed(matrix: Matrix) -> Matrix:
+    """Return a dense or a sparse matrix."""
+    return matrix.formed() if isinstance(matrix, Interpolated) else matrix
+
+
 def dense(matrix: Matrix) -> Array:
+    matrix = formed(matrix)
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
@@ -54,6 +61,7 @@ def stack(
     ones: bool = False,
 ) -> Matrix:
     """Put `parts` side by side, after a column of `ones`, and multiply each row by its `factor`."""
+    parts = list(map(formed, parts))
     if len(parts) == 1 and factor is None and not ones:
         return parts[0]
     if not all(map(is_dense, parts)):
@@ -79,7 +87,7 @@ def shifted(matrix: Matrix, shift: Array) -> Matrix:
     """Subtract `shift` from each row. A sparse matrix fills only the columns that move."""
     if not np.count_nonzero(shift):
         return matrix
-    if is_dense(matrix):
+    if is_dense(matrix := formed(matrix)):
         return matrix - shift
     ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
     return matrix - ones @ sparse.csr_array(shift[None])
@@ -87,6 +95,8 @@ def shifted(matrix: Matrix, shift: Array) -> Matrix:
 
 def dot(rows: Array, matrix: Matrix, transposed: bool = False) -> Array:
     """Return a few `rows` times a large `matrix`, or times its transpose."""
+    if isinstance(matrix, Interpolated):
+        return matrix.combine(rows) if transposed else matrix.correlate(rows)
     if not isinstance(matrix, np.ndarray):
         return np.ascontiguousarray(((matrix if transposed else matrix.T) @ rows.T).T)
     matrix = matrix.T if transposed else matrix
@@ -103,6 +113,7 @@ def gram(matrix: Matrix) -> Array:
 
 def weighted_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
     """Return the Gram matrix of `stack` with ones."""
+    parts = list(map(formed, parts))
     width = 1 + sum([part.shape[1] for part in parts])
     size = max(CACHED_BYTES // (width * (4 if dtype is np.float32 else 8)), 4 * width)
     if len(factor) <= size or not all(map(is_dense, parts)):
@@ -132,6 +143,8 @@ def row_slices(n_rows: int, size: int) -> list[slice]:
 
 def square_sums(matrix: Matrix, w: Array | None) -> Array:
     """Return each column's weighted sum of squares."""
+    if isinstance(matrix, Interpolated):
+        return matrix.square_sums(w)
     if is_dense(matrix):
         return np.einsum("ij,ij->j", matrix, matrix) if w is None else dot(w, matrix**2)
     rows = matrix.tocsr()

@@ -109,19 +109,14 @@ class Range(NamedTuple):
 
     @classmethod
     def of(cls, X: Matrix) -> Range:
-        if is_dense(X):
-            X = np.asfortranarray(X)  # reducing short rows is slow
-        return cls(dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel())
+        """Missing values are left out."""
+        if not is_dense(X):
+            return cls(dense(X.nanmin(axis=0)).ravel(), dense(X.nanmax(axis=0)).ravel())
+        X = np.asfortranarray(X)  # reducing short rows is slow
+        return cls(np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0))
 
     def __add__(self, other: Range) -> Range:  # type: ignore[override]
-        return Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
-
-
-def row_count(weight: float, square_weight: float) -> float:
-    """Return the number of rows that weights stand for; weights that sum to 1 are not one row."""
-    if not 1e-290 < square_weight < 1e290:
-        raise ValueError(f"sample_weight sums to {weight:g}, which is too extreme. Rescale it.")
-    return float(max(weight, weight**2 / square_weight))
+        return Range(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 
 
 def _guess_anchor(part: Matrix) -> Array:

@@ -11,9 +11,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
+from skgd._caching import cached_property
 from skgd._data.blocks import BLOCK_VALUES, RUNS, Block, Cut
 from skgd._data.matrices import NARROW, is_dense, row_slices, slice_rows, take_rows
 from skgd._data.threads import spread
+from skgd._data.weights import WeightTally
 from skgd._types import Array, Matrix
 
 T = TypeVar("T")
@@ -39,6 +41,8 @@ class Rows(ABC):
 
     n_rows: int
     sparse: bool
+    #: The number of rows that the weights stand for.
+    count: float
 
     @abstractmethod
     def reduce(self, function: Callable[[MemoryRows], T]) -> T:
@@ -115,6 +119,10 @@ class MemoryRows(Rows):
             raise ValueError(NO_ROWS)
         return self
 
+    @cached_property
+    def count(self) -> float:  # type: ignore[override]
+        return WeightTally.of(self.w, self.n_rows).count
+
     @property
     def weight(self) -> float:
         return self.n_rows if self.w is None else self.w.sum()
@@ -136,7 +144,7 @@ class MemoryRows(Rows):
         return self._last_sample
 
     def _draw(self, size: int) -> MemoryRows:
-        sample = self.take(_spread_out(size, self.n_rows))
+        sample = self.take(spread_out(size, self.n_rows))
         # A sample is read more than once, so gather it now if it is small.
         if size * self.X.shape[1] > 2 * BLOCK_VALUES:
             return sample
@@ -159,7 +167,7 @@ class MemoryRows(Rows):
     def column_sample(self, position: int, size: int) -> Array:
         """These are drawn from the sorted column, so the order of the rows does not matter."""
         values = self.column(position)
-        return values if size >= self.n_rows else np.sort(values)[_spread_out(size, self.n_rows)]
+        return values if size >= self.n_rows else np.sort(values)[spread_out(size, self.n_rows)]
 
     def chunks(self, size: int) -> Iterator[MemoryRows]:
         """Yield the rows in order, `size` at a time."""
@@ -215,7 +223,7 @@ class MemoryRows(Rows):
         return Block(X, self.y[rows], None if self.w is None else self.w[rows])
 
 
-def _spread_out(size: int, n_rows: int) -> Array:
+def spread_out(size: int, n_rows: int) -> Array:
     """Return a position in each of `size` stretches; a fixed stride could beat against a cycle."""
     edges = np.floor(np.arange(size + 1.0) * n_rows / size)
     jitter = np.random.default_rng(0).random(size) * (edges[1:] - edges[:-1])

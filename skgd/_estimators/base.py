@@ -37,7 +37,8 @@ class Targets(NamedTuple):
     loss: Loss
     outputs: Outputs
     class_totals: Array
-    row_count: float | None = None
+    #: The same, if class weights have changed the rows' weights.
+    plain: Targets | None = None
 
 
 class BaseDescent(CallbackSupportMixin, FittedEstimator):
@@ -82,11 +83,12 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix, data frame or Dask collection, (n_samples, n_features)
-            Numbers or times, in any units.
+            Numbers, times, text or categories, in any units.
         y : array-like of shape (n_samples,)
             The targets or labels. The regressor also takes (n_samples, n_targets).
         sample_weight : array-like of shape (n_samples,), optional
-            Frequencies: weight 3 is three copies of a row, and weight 0 is no row.
+            Weight 3 is three copies of a row, and weight 0 is no row. Weights that are not whole
+            numbers are relative.
         coef_init, intercept_init, map_params_init : array-like, optional
             Starting values, shaped like ``coef_``, ``intercept_`` and ``map_params_``.
         X_val, y_val : array-like, optional
@@ -112,7 +114,7 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
             else:
                 feature_map = resolve_map(self.feature_map, type(self)._default_map)
                 objective, start = fresh_start(task, feature_map, given, solver)
-            validate = self._validator(objective, validation, task.outputs)
+            validate = self._validator(objective, validation, schema, task.outputs)
             conclude = partial(Fit.of, task, feature_map, objective)
             with watchers.watching(conclude) as watch:
                 saved = earlier.checkpoint if earlier else None
@@ -176,27 +178,33 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
             raise ValueError("X_val and y_val must be given together.")
         if X_val is not None:
             validation = self._read(X_val, y_val, None, schema)[1]
-            ColumnStats(validation, schema, centred=False).check_columns()
             return rows, validation
         if self.validation_fraction is None:
             return rows, None
         return hold_out(rows, self.validation_fraction, seed)
 
     def _validator(
-        self, objective: Objective, rows: Rows | None, outputs: Outputs
+        self, objective: Objective, rows: Rows | None, schema: Schema, outputs: Outputs
     ) -> Callable[[Array], float] | None:
         if rows is None:
             return None
+        may_miss = objective.design.basis.may_miss(schema.n_columns)[0]
+        ColumnStats(rows, schema, centred=False).check_columns(may_miss)
         return partial(
             objective.mean_loss, rows=from_origin(self._encode(rows, outputs), objective.design)
         )
 
     def _task(self, schema: Schema, targets: Targets) -> Task:
-        rows, loss, outputs, class_totals, count = targets
+        rows, loss, outputs, class_totals, plain = targets
         l2 = None if isinstance(self.l2, str) else float(self.l2)
         penalty, centred = Penalty(l2, self.l1, self.standardize), bool(self.fit_intercept)
         stats, batched = ColumnStats(rows, schema, centred), self.batch_size is not None
-        return Task(stats, loss, outputs, penalty, Options(centred), class_totals, count, batched)
+        task = Task(stats, loss, outputs, penalty, Options(centred), class_totals, None, batched)
+        if plain is None:
+            return task
+        return replace(
+            task, count=plain.rows.count, without_class_weights=self._task(schema, plain)
+        )
 
     def _objective_on(self, X: Any, y: Any, sample_weight: Any) -> Objective:
         """Return the fitted model's objective on the given rows."""
@@ -210,4 +218,8 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        given = self.feature_map
+        tags.input_tags.allow_nan = (
+            given == "auto" if isinstance(given, str) else getattr(given, "takes_missing", False)
+        )
         return tags

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from skgd._data import Block, Rows, row_count
+from skgd._data import Block, Rows
 from skgd._estimators.base import BaseDescent, Targets
 from skgd._estimators.docs import public_estimator
 from skgd._estimators.fitted import attribute
@@ -201,7 +201,7 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
         classes = outputs.classes if outputs else tally.labels
         totals = tally.among(classes)
         factors = class_factors(self.class_weight, classes, totals)
-        totals = totals if factors is None else totals * factors
+        plain, totals = totals, totals if factors is None else totals * factors
         if len(classes) < 2:
             raise ValueError(
                 f"y has one class, {classes.tolist()[0]!r}; a classifier needs two or more."
@@ -212,9 +212,11 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
                 "probability has no best value. Drop its rows instead, or set warm_start=False."
             )
         outputs = Outputs(classes=classes, class_weights=factors)
-        count = row_count(tally.totals.sum(), tally.square_weight)
-        return Targets(
-            encode(rows, classes, factors), log_loss(len(classes)), outputs, totals, count
+        targets = Targets(encode(rows, classes, None), log_loss(len(classes)), outputs, plain)
+        if factors is None:
+            return targets
+        return targets._replace(
+            rows=encode(rows, classes, factors), class_totals=totals, plain=targets
         )
 
     def _encode(self, rows: Rows, outputs: Outputs) -> Rows:

@@ -68,7 +68,14 @@ class FittedEstimator(Configurable):
     feature_map_ = attribute(lambda fit: fit.model.fitted_map)
     cycles_ = attribute(lambda fit: fit.model.cycles)
     feature_importances_ = attribute(lambda fit: fit.model.importances)
-    l2_ = attribute(lambda fit: fit.model.penalty.l2)
+    l2_ = attribute(lambda fit: fit.model.penalty.l2_for(fit.model.count))
+    penalties_ = attribute(
+        lambda fit: {
+            g.name: s
+            for g in fit.model.basis.groups
+            if (s := fit.model.penalty.strengths.get(g.name))
+        }
+    )
     n_features_in_ = attribute(lambda fit: fit.model.schema.n_columns)
     feature_names_in_ = attribute(lambda fit: fit.model.schema.feature_names)
     loss_curve_ = attribute(lambda fit: fit.history.losses)

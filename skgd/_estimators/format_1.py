@@ -43,7 +43,7 @@ def migrated(old: dict[str, Any]) -> dict[str, Any]:
         steps["n_steps"], steps["alpha"], steps["seed"], steps["rule"], steps["state"], value
     )
     summary = QuadraticSummary(*memory["past"].values()) if memory["past"] else memory["root"]
-    fit = Fit(_model(old), _history(old), saved, Memory(memory["count"], summary, approximate=True))
+    fit = Fit(_model(old), _history(old), saved, Memory(summary, approximate=True))
     gone = f"{PRIVATE} {PUBLIC}".split()
     return {name: value for name, value in old.items() if name not in gone} | {"_fit": fit}
 
@@ -68,6 +68,7 @@ def _model(old: dict[str, Any]) -> Model:
         stored["fit_intercept"],
         Moments(**old["_memory"]["moments"]),
         old["feature_importances_"],
+        old["_memory"]["count"],
     )
 
 

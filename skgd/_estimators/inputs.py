@@ -6,7 +6,7 @@ from typing import Any
 
 from skgd._data import MemoryRows, Rows
 from skgd._estimators.targets import labelled_rows
-from skgd._schema import Schema, is_lazy, read_table
+from skgd._schema import Schema, SchemaTally, is_lazy, read_table
 from skgd._types import Array, Matrix
 
 
@@ -16,11 +16,12 @@ def read_columns(X: Any, schema: Schema | None, owner: str) -> tuple[Schema, Mat
         if schema:
             return schema, schema.read(X, owner)
         table = read_table(X)
-        return Schema.of(X, table), table.values
+        schema = SchemaTally.of(X, table).settled()
+        return schema, schema.conform(table)
     from skgd._dask import frames
 
     empty = frames.without_rows(X)
-    schema = schema or frames.complete(Schema.of(empty, read_table(empty, min_rows=0)), X)
+    schema = schema or frames.schema_of(X)
     return schema, schema.read(empty, owner, min_rows=0)
 
 

@@ -19,26 +19,25 @@ MAX_CLASSES = 10_000
 
 @dataclass(frozen=True)
 class Tally:
-    """The distinct labels in order, the weight of each, and the sum of squared weights."""
+    """The distinct labels in order, and the weight of each."""
 
     labels: Array
     totals: Array
-    square_weight: float
 
     @classmethod
     def of(cls, part: MemoryRows) -> Tally:
         labels = distinct(part.y)
         codes = _codes(part.y, labels)
         if part.w is not None:
-            return cls(labels, np.bincount(codes, part.w), float(part.w @ part.w))
+            return cls(labels, np.bincount(codes, part.w))
         second = np.count_nonzero(codes)
         counts = [part.n_rows - second, second] if len(labels) == 2 else np.bincount(codes)
-        return cls(labels, np.array(counts, dtype=np.float64), part.n_rows)
+        return cls(labels, np.array(counts, dtype=np.float64))
 
     def __add__(self, other: Tally) -> Tally:
         labels = distinct(np.concatenate([self.labels, other.labels]))
         totals = self.among(labels) + other.among(labels)
-        return Tally(labels, totals, self.square_weight + other.square_weight)
+        return Tally(labels, totals)
 
     def among(self, classes: Array) -> Array:
         """Return the weight of each of `classes`, which must include the labels."""

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from skgd.features import Cosine, Cycles, FeatureMap, Function, Linear, Quadratic, Sine
+from skgd.features import Cosine, FeatureMap, Function, Linear, Quadratic, Sine
+from skgd.features.auto import Auto
 from skgd.losses import Loss, SquaredError
 from skgd.solvers import Adam, GradientDescent, Momentum, Rule
 from skgd.solvers.first_order import FirstOrder
@@ -17,7 +18,7 @@ from skgd.solvers.svrg import BatchedNewton
 
 MAPS: dict[str, Callable[[], FeatureMap]] = {
     "linear": Linear,
-    "auto": lambda: Quadratic(interactions=True, select=True) + Cycles(),
+    "auto": Auto,
 }
 LOSSES: dict[str, Callable[[], Loss]] = {"squared_error": SquaredError}
 RULES: dict[str, type[Rule]] = {"gd": GradientDescent, "momentum": Momentum, "adam": Adam}

@@ -63,7 +63,6 @@ def _extended(curve: Any, later: Any) -> Any:
 class Memory(Record, tag="memory"):
     """What `partial_fit` needs to know of the rows so far, beside the model's moments."""
 
-    count: float
     #: None after a textbook rule, which keeps nothing.
     summary: QuadraticSummary | Array | None = None
     #: A classifier's batches, and the rows of an earlier `fit`, which those leave out.
@@ -99,15 +98,16 @@ class Fit(Record, tag="fit"):
             point.theta,
             objective.loss,
             task.outputs,
-            objective.penalty.settled(objective.count),
+            objective.penalty,
             objective.options.fit_intercept,
             objective.moments,
             importances(objective, point.theta, schema.n_columns),
+            objective.count,
         )
         if memory is None:
             summary = (
                 None if solver.in_user_units else objective.summary(point, descent.state.curvature)
             )
-            memory = Memory(objective.count, summary)
+            memory = Memory(summary)
         history = History.of(descent.trace, model, descent.reason or "callback")
         return cls(model, history, solver.checkpoint(point, descent.state), memory)

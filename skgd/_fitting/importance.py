@@ -3,6 +3,7 @@
 import numpy as np
 
 from skgd._data import dense
+from skgd._model import column_shares
 from skgd._objective import Objective
 from skgd._types import Array
 
@@ -15,9 +16,23 @@ def importances(objective: Objective, theta: Array, n_columns: int) -> Array:
     design = objective.design
     if (reads := design.basis.reads()) is None:
         return _by_probing(objective, theta, n_columns)
+    if any(group.own and not group.standardised for group in design.basis.groups):
+        return _by_shares(objective, theta, n_columns)
     standardised = design.split(theta)[0][:, 1:] * objective.scales / objective.null.unit[:, None]
     terms, columns = reads
     return np.sqrt(np.bincount(columns, (standardised**2).sum(axis=0)[terms], n_columns))
+
+
+def _by_shares(objective: Objective, theta: Array, n_columns: int) -> Array:
+    """Return the deviation of each column's share. The terms of a curve are far from orthogonal."""
+    size = PROBE_VALUES // 4 // n_columns // objective.design.shape[0]
+    block = objective.rows.sample(min(max(size, 32), 2 * PROBE_ROWS)).whole()
+    shares = (
+        column_shares(objective.design, theta, block.X, n_columns)
+        / objective.null.unit[:, None, None]
+    )
+    shares -= np.average(shares, 2, block.w, keepdims=True)
+    return np.sqrt(np.average(shares**2, 2, block.w).sum(axis=0))
 
 
 def _by_probing(objective: Objective, theta: Array, n_columns: int) -> Array:

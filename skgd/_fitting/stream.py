@@ -11,7 +11,8 @@ from skgd._fitting.fit import Fit, Memory
 from skgd._fitting.start import Given, fresh_start, given_start, resumed_start
 from skgd._model import Design
 from skgd._objective import MAX_STREAM_ENTRIES, Earlier, Objective, QuadraticSummary, Task
-from skgd._search import loose_fit
+from skgd._penalty import ElasticNet
+from skgd._search import loose_fit, relearned
 from skgd.features import FeatureMap
 from skgd.features.polynomial import LinearBasis
 from skgd.features.sums import Sum
@@ -23,6 +24,8 @@ from skgd.solvers.verdict import judge
 
 # Later batches move the optimum by far more than the first of these. Least squares is exact.
 STREAM_TOL, EXACT_TOL = 1e-3, 1e-6
+# With fewer rows than this, a stream learns no strengths.
+STREAM_ROWS = 200
 
 
 def learn_batch(
@@ -35,7 +38,7 @@ def learn_batch(
     if fit.memory.only_row is not None:
         fit = _replayed(task, feature_map, solver, max_iter, Block(*fit.memory.only_row))
     summary = None if solver.in_user_units else fit.memory.summary
-    earlier = Earlier(fit.model.moments, fit.memory.count, summary)
+    earlier = Earlier(fit.model.moments, fit.model.count, summary)
     objective, start = resumed_start(task, fit.model, Given(), solver, earlier)
     past = objective.past
     if past and past.curvature.ndim == 1 and objective.quadratic and not fit.memory.approximate:
@@ -45,10 +48,22 @@ def learn_batch(
             f"{MAX_STREAM_ENTRIES:,} pairs of terms occur together. Use fit, which takes Dask "
             "data too, or solver='adam', which keeps nothing of earlier rows."
         )
+    if _is_due(objective, fit) and not solver.in_user_units:
+        objective = replace(objective, penalty=relearned(objective, start))
+        start = objective.evaluate(start.theta)
     return _descend(task, fit.model.feature_map, objective, start, solver, max_iter, fit)
 
 
+def _is_due(objective: Objective, fit: Fit) -> bool:
+    """Strengths are learned anew whenever the rows have doubled, once there are enough of them."""
+    doubled = int(objective.count).bit_length() > int(fit.model.count).bit_length()
+    learned = objective.penalty.l2 is None or bool(objective.penalty.strengths)
+    enough = objective.count > max(STREAM_ROWS, 2 * objective.design.shape[1])
+    return doubled and learned and enough and objective.options.learns_map
+
+
 def _for_stream(task: Task, solver: Solver, fit: Fit | None) -> Task:
+    task.stats.complete = False
     task = replace(task, needs_rows=solver.in_user_units, stream=True)
     if task.loss.quadratic or solver.in_user_units:
         return task
@@ -91,7 +106,7 @@ def _descend(
     stopping = Stopping(1, None) if solver.in_user_units else Stopping(max_iter, tol)
     descent = descend(objective, solver, start, stopping, fit.checkpoint if fit else None)
     judge(descent, stopping)  # only divergence matters here
-    memory = Memory(objective.count, approximate=bool(fit and fit.memory.approximate))
+    memory = Memory(approximate=bool(fit and fit.memory.approximate))
     if not solver.in_user_units:
         memory = replace(memory, summary=objective.summary(descent.point))
         if len(task.class_totals):
@@ -138,6 +153,9 @@ def _with_classes(
         rows=classes.synthetic_rows(),
         past=before.head(n) if before else None,
     )
+    synthetic.net = ElasticNet(
+        objective.net.ridge[:n], None if objective.smooth else objective.net.lasso[:n]
+    )  # type: ignore[index]
     reached = loose_fit(synthetic, synthetic.evaluate(np.zeros(n)), gain=EXACT_TOL)
     head = synthetic.summary(reached)
     assert isinstance(head, QuadraticSummary)
@@ -151,4 +169,4 @@ def _with_classes(
         head, theta=theta, gradient=np.append(head.gradient, 0 * params), curvature=curvature
     )
     classes = replace(classes.settled(row_weight), renewed=True)
-    return reached._replace(theta=theta), Memory(memory.count, summary, classes, before)
+    return reached._replace(theta=theta), Memory(summary, classes, before)

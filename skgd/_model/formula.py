@@ -19,10 +19,18 @@ def write_formula(model: Model, digits: int) -> str:
     weights = design.split(model.theta)[0]
     for output, origin, own in zip(model.outputs.names, design.origin, weights, strict=True):
         lines = _centred_lines(model, own[1:], leverage, digits)
-        constant = origin + own[0] + sum(line.coefficient for line in lines if not line.text)
+        constant = origin + own[0] + sum(line.coefficient or 0 for line in lines if not line.text)
         head = f"{output} = {number(constant, digits, leverage[len(own) - 1 :].max(initial=1))}"
         terms = [
-            (plus("", f"{number(line.coefficient, digits)}*{line.text}"), line.note)
+            (
+                plus(
+                    "",
+                    line.text
+                    if line.coefficient is None
+                    else f"{number(line.coefficient, digits)}*{line.text}",
+                ),
+                line.note,
+            )
             for line in lines
             if line.text and line.coefficient != 0
         ]

@@ -62,6 +62,8 @@ class Model(Record, tag="model"):
     moments: Moments
     #: How much each column moves the scores.
     importances: Array
+    #: The number of rows that the training weights stand for.
+    count: float
 
     @cached_property
     def basis(self) -> Sum:
@@ -107,8 +109,12 @@ class Model(Record, tag="model"):
         return self.design.basis.is_identity and bool(self.theta.all())
 
     def _refuse_missing(self, X: Matrix) -> None:
-        if not np.isfinite((X if is_dense(X) else X.data).sum()) and count_missing(X).any():
-            refuse_missing(count_missing(X), self.schema.names)
+        if not np.isfinite((X if is_dense(X) else X.data).sum()):
+            refuse_missing(count_missing(X), self.schema, self._may_miss)
+
+    @cached_property
+    def _may_miss(self) -> Array:
+        return self.basis.may_miss(self.schema.n_columns)[0]
 
     def _overflowed(self, X: Matrix, scores: Array) -> Array:
         if self.outputs.classes is not None:  # a probability is 0 or 1 long before that

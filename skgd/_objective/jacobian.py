@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data import Block, StackedQR, dense, gram, square_sums, stack, weighted_gram
+from skgd._caching import cached_property
+from skgd._data import Block, StackedQR, dense, dot, formed, gram, square_sums, stack, weighted_gram
 from skgd._model import Design
 from skgd._types import Array, Matrix
 from skgd.losses import Loss
@@ -21,6 +22,10 @@ class Jacobian:
         *_, self.weights, self.terms, self.scores = design.scored(block, theta)
         self.h = loss.curvatures(block.y, self.scores)
         self.w: Array | float = 1.0 if block.w is None else block.w
+
+    @cached_property
+    def _formed(self) -> list[Matrix]:
+        return list(map(formed, self.terms.parts))
 
     def by_params(self) -> list[Array]:
         """Return per output the derivative of its score by the map's parameters, if it has any."""
@@ -37,7 +42,7 @@ class Jacobian:
     def columns(self, output: int) -> list[Matrix]:
         """Return one output's derivatives, apart from the ones of the intercept."""
         terms, weights = self.terms, self.weights[output]
-        return [*terms.parts, terms.score_derivatives(weights)] if terms.learning else terms.parts
+        return [*self._formed, terms.score_derivatives(weights)] if terms.learning else self._formed
 
     def gram(self, dtype: Any = np.float64) -> Array:
         """Return the Gauss-Newton matrix."""
@@ -75,15 +80,26 @@ class Jacobian:
         np.fill_diagonal(extra[self.design.n_weights :], own)
         return extra
 
-    def diagonal(self) -> tuple[Array, Array]:
-        """Return the diagonal of `gram`, and the curvature-weighted sums of the terms."""
-        h = self.own_curvature()
-        squares = np.column_stack([h.sum(axis=1), *(square_sums(p, h) for p in self.terms.parts)])
+    def diagonal_blocks(self, parts: list[int]) -> tuple[Array, Array, Array]:
+        """Return the diagonal of `gram`, and per output its first row and its matrix for `parts`."""
+        h, terms = self.own_curvature(), self.terms
+        chosen = [formed(terms.parts[j]) for j in parts] or [np.empty((h.shape[1], 0))]
+        distinct = h[:1] if self.loss.quadratic else h
+        grams = np.array([weighted_gram(chosen, np.sqrt(row), np.float64) for row in distinct])
+        grams = grams.repeat(len(h) // len(grams), axis=0)
+        squares, sums, start = np.empty(self.design.shape), np.empty(self.design.shape), 1
+        squares[:, 0] = sums[:, 0] = grams[:, 0, 0]
+        for j, (part, span) in enumerate(zip(terms.parts, terms.spans, strict=True)):
+            if j in parts:
+                own = np.arange(start, start := start + part.shape[1])
+                squares[:, span], sums[:, span] = grams[:, own, own], grams[:, 0, own]
+            else:
+                squares[:, span], sums[:, span] = square_sums(part, h), dot(h, part)
         slopes = np.array(self.by_params()).reshape(*h.shape, self.design.size - squares.size)
         if self.loss.coupled:
             slopes -= np.einsum("ki,kij->ij", self.h, slopes)
         by_params = np.einsum("ki,kij->j", self.h * self.w, slopes**2)
-        return np.append(squares, by_params), self.terms.correlate(h)
+        return np.append(squares, by_params), sums, grams[:, 1:, 1:]
 
     def _positions(self) -> Iterator[Array]:
         width, tail = self.design.shape[1], np.arange(self.design.n_weights, self.design.size)
@@ -91,7 +107,7 @@ class Jacobian:
 
     def _mean_rows(self, factor: Array, dtype: Any = np.float64) -> Matrix:
         """Return the derivative of the probability-weighted mean score."""
-        plain = stack(self.terms.parts, factor, dtype, ones=True)
+        plain = stack(self._formed, factor, dtype, ones=True)
         parts = [stack([plain], p, dtype) for p in self.h]
         if slopes := self.by_params():
             parts.append(np.einsum("kij,ki->ij", slopes, self.h * factor))

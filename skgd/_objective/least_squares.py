@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skgd._caching import cached_property
-from skgd._data import Block, Moments, Rows, StackedQR, square_sums, stack
+from skgd._data import Block, Moments, Rows, StackedQR, formed, square_sums, stack
 from skgd._model import Design
 from skgd._objective.objective import Objective
 from skgd._types import Array
@@ -42,6 +42,22 @@ class LeastSquares(Objective):
         value, _, by_score = self.loss.evaluate(self._targets, scores, None)
         return value, 0.0, by_score.dot(self._terms).ravel()
 
+    def diagonal_blocks(
+        self, theta: Array, parts: list[int], core: Array
+    ) -> tuple[Array, Array, Array]:
+        n_outputs = self.design.shape[0]
+        matrix = self._transposed @ self._terms * (self._bend * self.weight)
+        blocks = matrix[0], matrix[core][:, core]
+        return np.tile(matrix.diagonal(), n_outputs), *(np.array([b] * n_outputs) for b in blocks)  # type: ignore[return-value]
+
+    def pearson(self, theta: Array) -> Array:
+        errors = theta.reshape(self.design.shape).dot(self._transposed) - self._targets.T
+        return self._bend * (errors**2).sum(axis=1)
+
+    @property
+    def _bend(self) -> float:
+        return self.loss.curvature(np.zeros(1), np.zeros(1))[0]
+
     def on_sample(self, size: int) -> Self:
         return self
 
@@ -54,7 +70,7 @@ class LeastSquares(Objective):
     @cached_property
     def _curvature(self) -> Curvature:
         n_outputs, width = self.design.shape
-        root = self._terms * np.sqrt(self.loss.curvature(np.zeros(1), np.zeros(1)))
+        root = self._terms * np.sqrt(self._bend)
         if self._penalised:
             root = np.vstack([root, np.diag(np.sqrt(self.net.ridge[:width]))])
         matrix = root.T @ root
@@ -129,7 +145,7 @@ def _exact_slopes(design: Design, weights: Array, block: Block) -> Array:
     terms = design.expand(block.X, np.empty(0))
     errors = block.y.T - terms.combine(weights.T)
     errors = (errors if block.w is None else errors * block.w).astype(np.longdouble)
-    return np.vstack([errors.sum(axis=1), *(part.T @ errors.T for part in terms.parts)])
+    return np.vstack([errors.sum(axis=1), *(formed(part).T @ errors.T for part in terms.parts)])
 
 
 def _squares(design: Design, directions: Array, means: Array, block: Block) -> Array:

@@ -8,10 +8,12 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from skgd._caching import cached_property
 from skgd._data import Block, MemoryRows, Moments, Rows
 from skgd._model import Design
+from skgd._objective.jacobian import Jacobian
 from skgd._objective.summary import QuadraticSummary
 from skgd._objective.units import UserUnits
 from skgd._penalty import WEAK_PRIOR, ElasticNet, Penalty
@@ -169,13 +171,31 @@ class Objective:
         """Return the summed Gauss-Newton matrix, or its diagonal, with past rows included."""
         raise NotImplementedError
 
+    def diagonal_blocks(
+        self, theta: Array, parts: list[int], core: Array
+    ) -> tuple[Array, Array, Array]:
+        """Add up `Jacobian.diagonal_blocks`. `core` has the positions of the weights of `parts`."""
+        design, loss = self.design, self.loss
+        width = self.width + 2 * len(core)
+        return self.rows.sum(
+            lambda b: Jacobian(design, loss, theta, b).diagonal_blocks(parts), width
+        )
+
+    def pearson(self, theta: Array) -> Array:
+        """Return per output the variance of the gradient per unit of curvature."""
+        squares, curvature = self.rows.sum(
+            partial(_pearson_sums, self.design, self.loss, theta), self.width
+        )
+        return squares / curvature
+
     def summary(self, point: Point, used: Curvature | None = None) -> QuadraticSummary | Array:
         """Sum up the rows for later batches. A curvature that the descent `used` saves a pass."""
         if used is None:
             curvature = self.data_curvature(point.theta)
         else:
             whole, ridge = used.as_array(), self.net.ridge
-            curvature = self.weight * (whole - (np.diag(ridge) if whole.ndim == 2 else ridge))
+            as_diagonal = np.diag if isinstance(whole, np.ndarray) else sparse.diags_array
+            curvature = self.weight * (whole - (as_diagonal(ridge) if whole.ndim == 2 else ridge))
         penalty, pull = self.net.evaluate(point.theta)
         value, gradient = (
             self.weight * (point.value - penalty),
@@ -224,6 +244,13 @@ def _gradient_sums(
     *_, weights, terms, scores = design.scored(block, theta)
     value, right, by_score = loss.evaluate(block.y, scores, block.w)
     return value, right, design.pull_back(weights, terms, by_score)
+
+
+def _pearson_sums(design: Design, loss: Loss, theta: Array, block: Block) -> tuple[Array, Array]:
+    jacobian = Jacobian(design, loss, theta, block)
+    return (jacobian.gradients() ** 2 / jacobian.w).sum(axis=1), jacobian.own_curvature().sum(
+        axis=1
+    )
 
 
 def _loss_sums(design: Design, loss: Loss, theta: Array, block: Block) -> tuple[float, float]:

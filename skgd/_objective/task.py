@@ -17,14 +17,13 @@ from skgd._data import (
     Rows,
     StackedQR,
     is_dense,
-    row_count,
 )
 from skgd._model import Design, Outputs
 from skgd._objective.dense import DenseObjective
 from skgd._objective.least_squares import LeastSquares, compressed_rows
 from skgd._objective.objective import Objective, Options
 from skgd._objective.summary import QuadraticSummary
-from skgd._objective.wide import WideObjective
+from skgd._objective.wide import PRECONDITIONED_TERMS, WideObjective
 from skgd._penalty import Penalty
 from skgd._types import Array
 from skgd.features.sums import Sum
@@ -33,6 +32,8 @@ from skgd.losses.base import Loss, TargetStats
 MAX_PARAMETERS = 20_000_000
 # The most parameters whose curvature is held as a matrix. Sparse products are cheap, so less.
 MATRIX_LIMIT, SPARSE_MATRIX_LIMIT = 2500, 1000
+# With more parameters than this, a matrix for each output is quicker than one for all.
+COUPLED_LIMIT = 400
 # A loss that has no formula for its null model finds it on so many rows.
 NULL_MODEL_ROWS = 5000
 
@@ -61,15 +62,31 @@ class Task:
     needs_rows: bool = False
     #: Whether the rows are a batch of a stream, whose curvature must be formed anyway.
     stream: bool = False
+    #: Whether the caller does without the curvature as one matrix.
+    matrix_free: bool = False
+    checked: bool = False
+    without_class_weights: Task | None = None
 
     @property
     def rows(self) -> Rows:
         return self.stats.rows
 
-    def on(self, rows: Rows) -> Task:
-        return replace(
-            self, stats=ColumnStats(rows, self.stats.schema, self.stats.centred), count=None
+    def on(self, rows: Rows, count: float | None = None, checked: bool = False) -> Task:
+        """Return the task on other rows, whose columns may be `checked` already."""
+        stats = ColumnStats(rows, self.stats.schema, self.stats.centred, self.stats.complete)
+        return replace(self, stats=stats, count=count, without_class_weights=None, checked=checked)
+
+    def on_representative_rows(self) -> Task:
+        rows = self.stats.representative
+        if rows is self.rows:
+            return self
+        count = rows.weight * (self.count or self.rows.count) / self.stats.moments.weight
+        totals = (
+            np.bincount(rows.y, rows.w, len(self.class_totals))
+            if len(self.class_totals)
+            else self.class_totals
         )
+        return replace(self.on(rows, count, checked=True), class_totals=totals)
 
     def objective(
         self, basis: Sum, design: Design | None = None, earlier: Earlier | None = None
@@ -79,7 +96,7 @@ class Task:
         kind = self._kind(basis, summary)
         own = self._measure(basis, cross=kind is LeastSquares)
         design = design or self._design(basis, own)
-        moments, count = own.diagonal(), self.count or row_count(own.weight, own.square_weight)
+        moments, count = own.diagonal(), self.count or self.rows.count
         if earlier:
             moments, count = earlier.moments + moments, earlier.count + count
         weight = own.weight if summary is None else moments.weight
@@ -106,9 +123,16 @@ class Task:
                 f"{n_terms:,} terms for {n_outputs:,} output(s) make {size:,} parameters, and "
                 f"the limit is {MAX_PARAMETERS:,}. Use fewer columns or a smaller feature map."
             )
-        limit = SPARSE_MATRIX_LIMIT if self.rows.sparse and not self.stream else MATRIX_LIMIT
+        is_sparse = self.rows.sparse or any(part.is_wide for part in basis.parts)
+        limit = SPARSE_MATRIX_LIMIT if is_sparse and not self.stream else MATRIX_LIMIT
         quadratic = self.loss.quadratic and len(basis.params) == 0 and not self.needs_rows
-        if summary is not None or (quadratic and n_terms + n_outputs <= limit):
+        # Penalised terms need no QR factor, and conjugate gradients converge fast on them.
+        own = any(group.own for group in basis.groups)
+        penalised = own or (self.penalty.l2 != 0 and not quadratic)
+        many_outputs = n_outputs > 1 and size > COUPLED_LIMIT and n_terms <= PRECONDITIONED_TERMS
+        if self.matrix_free or (summary is None and penalised and many_outputs and not self.stream):
+            return WideObjective
+        if summary is not None or (quadratic and not own and n_terms + n_outputs <= limit):
             return LeastSquares
         return WideObjective if size > limit else DenseObjective
 
@@ -121,15 +145,15 @@ class Task:
 
     def _measure(self, basis: Sum, cross: bool) -> Moments:
         """Return the moments of the terms and numeric targets, or refuse unusable ones."""
-        if not basis.is_identity:
-            self.stats.check_columns()
+        if not (basis.is_identity or self.checked):
+            self.stats.check_columns(basis.may_miss(self.stats.schema.n_columns)[0])
         measure = partial(_moments, basis, self.outputs.n_targets > 0, cross)
         moments = self.rows.sum(measure, basis.width(self.rows.sparse))
         size = moments.sizes
         if size.min(initial=1) > SMALLEST and size.max(initial=1) < LARGEST:
             return moments
         if basis.is_identity:
-            self.stats.check(moments)
+            self.stats.check(size[: basis.n_terms])
         is_target = np.arange(len(size)) >= basis.n_terms
         usable = (size < LARGEST**2) & ~(is_target & (size > 0) & (size < SMALLEST**2))
         if not usable.all():

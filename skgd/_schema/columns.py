@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from skgd._schema.levels import Level, as_level
 from skgd._types import Array
 
 # The kinds of column, worded for error messages. Pickles hold these strings.
 NUMBERS, DURATIONS, TIMES_OF_DAY = "numbers", "durations", "times of day"
 NAIVE, ZONED = "times without a zone", "times with a zone"
-TEXT, COMPLEX = "text or categories", "complex numbers"
+CATEGORIES, COMPLEX = "categories", "complex numbers"
 # A column with no values at all could be of any kind.
 EMPTY = "no values"
 
@@ -22,6 +23,9 @@ SECONDS_PER_DAY = 86_400
 class Column(NamedTuple):
     values: Array
     kind: str = NUMBERS
+    #: Of categories: what the values are positions in, and whether the dtype says category.
+    levels: tuple[Level, ...] = ()
+    declared: bool = False
 
 
 def as_array(data: Any) -> Array:
@@ -55,13 +59,31 @@ def decode_series(series: Any) -> Column:
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return Column(_days(utc.to_numpy()), ZONED)
-    if dtype in (nw.Categorical, nw.Enum):
-        raise _refusal(name, TEXT)
+    if dtype in (nw.Categorical, nw.Enum) or (
+        dtype == nw.String and str(getattr(series.to_native(), "dtype", "")) != "object"
+    ):
+        return _decode_categories(series, dtype != nw.String)
     if dtype in (nw.Int128, nw.UInt128):  # numpy has no such type
         series = series.cast(nw.Float64)
     if dtype == nw.Date:  # or Arrow's would come one object at a time
         series = series.cast(nw.Datetime("ms"))
     return decode_array(series.to_numpy(), name)
+
+
+def _decode_categories(series: Any, declared: bool) -> Column:
+    native = series.to_native()
+    if hasattr(native, "factorize"):  # pandas, where narwhals would take a join
+        codes, levels = native.factorize()
+        codes = np.where(codes < 0, np.nan, codes)
+    else:
+        series = series.cast(nw.String)
+        levels = series.drop_nulls().unique().to_list()
+        codes = np.full(len(series), np.nan)
+        if levels:
+            numbers = list(map(float, range(len(levels))))
+            codes = series.replace_strict(levels, numbers, return_dtype=nw.Float64).to_numpy()
+    levels = tuple(map(as_level, list(levels)))
+    return Column(codes, CATEGORIES if levels else EMPTY, levels, declared)
 
 
 def decode_array(values: Array, name: str) -> Column:
@@ -86,11 +108,18 @@ def _decode_objects(values: Array, name: str) -> Column:
     objects = values[present]
     examples = {(type(v), getattr(v, "tzinfo", None) is None): v for v in objects}
     kinds = sorted(set(map(_kind_of, examples.values()))) or [EMPTY]
-    if refused := {TEXT, COMPLEX}.intersection(kinds):
-        raise _refusal(name, refused.pop())
+    if COMPLEX in kinds:
+        raise ValueError(
+            f"Complex data not supported, but column {name!r} of X is complex. Give its real and "
+            "imaginary parts a column each."
+        )
     if len(kinds) > 1:
         raise mixture(name, *kinds[:2])
     decoded = np.full(len(values), np.nan)
+    if kinds == [CATEGORIES]:
+        positions: dict[str, int] = {}
+        decoded[present] = [positions.setdefault(text, len(positions)) for text in objects]
+        return Column(decoded, CATEGORIES, tuple(map(str, positions)))
     try:
         decoded[present] = _as_numbers(objects, kinds[0])
     except (TypeError, ValueError) as error:
@@ -100,7 +129,7 @@ def _decode_objects(values: Array, name: str) -> Column:
 
 def _kind_of(value: Any) -> str:
     if isinstance(value, str | bytes):
-        return TEXT
+        return CATEGORIES
     if isinstance(value, complex | np.complexfloating):
         return COMPLEX
     if isinstance(value, dt.timedelta | np.timedelta64):
@@ -129,15 +158,3 @@ def _as_numbers(objects: Array, kind: str) -> Array:
 
 def mixture(name: str, kind: str, other: str) -> ValueError:
     return ValueError(f"Column {name!r} of X mixes {kind} and {other}. Convert it to one kind.")
-
-
-def _refusal(name: str, kind: str) -> ValueError:
-    if kind == COMPLEX:
-        return ValueError(
-            f"Complex data not supported, but column {name!r} of X is complex. Give its real and "
-            "imaginary parts a column each."
-        )
-    return ValueError(
-        f"Column {name!r} of X holds text or categories. Convert it to numbers or times, or "
-        "encode it, for example with sklearn.preprocessing.OneHotEncoder."
-    )

@@ -11,7 +11,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from skgd._schema.columns import DURATIONS, EMPTY, NAIVE, NUMBERS, ZONED, mixture
+from skgd._caching import cached_property
+from skgd._schema.columns import CATEGORIES, DURATIONS, EMPTY, NAIVE, NUMBERS, ZONED, mixture
+from skgd._schema.levels import Level, LevelTally, recoded
 from skgd._schema.table import Table, is_frame, read_table
 from skgd._types import Array, Matrix
 from skgd.storage import Record
@@ -28,25 +30,8 @@ class Schema(Record, tag="schema"):
     kinds: dict[int, str] = field(default_factory=dict)
     #: False if the model comes from format 1, which recorded durations as numbers.
     knows_durations: bool = True
-
-    @classmethod
-    def of(cls, X: Any, table: Table) -> Schema:
-        labels = column_labels(X)
-        if labels is None:
-            return cls(table.values.shape[1], kinds=table.kinds)
-        named = all(isinstance(label, str) for label in labels)
-        return cls(len(labels), tuple(map(str, labels)), named, table.kinds)
-
-    def __add__(self, other: Schema) -> Schema:
-        """Join the schemas of two parts of one table."""
-        kinds = {}
-        for column in sorted({*self.kinds, *other.kinds}):
-            both = sorted({self.kind(column), other.kind(column)} - {EMPTY}) or [EMPTY]
-            if len(both) > 1:
-                raise mixture(self.names[column], *both)
-            if both != [NUMBERS]:
-                kinds[column] = both[0]
-        return replace(self, kinds=kinds)
+    #: The levels of each column of categories, whose decoded values are positions in these.
+    levels: dict[int, tuple[Level, ...]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -62,6 +47,13 @@ class Schema(Record, tag="schema"):
 
     def kind(self, column: int) -> str:
         return self.kinds.get(column, NUMBERS)
+
+    def split(self, columns: Array) -> tuple[Array, Array]:
+        """Return those of the columns that hold numbers or times, and those that hold categories."""
+        if not self.levels:
+            return columns, columns[:0]
+        is_category = np.isin(columns, list(self.levels))
+        return columns[~is_category], columns[is_category]
 
     def position(self, column: Any) -> int:
         """Return the position of a column that is given by name or by position."""
@@ -91,15 +83,39 @@ class Schema(Record, tag="schema"):
 
     def conform(self, table: Table) -> Matrix:
         """Return the values of a table, or refuse it if a column has changed its kind."""
+        values = table.values
         for column in sorted({*self.kinds, *table.kinds}):
             was, now = self.kind(column), table.kinds.get(column, NUMBERS)
-            unrecorded = (was, now) == (NUMBERS, DURATIONS) and not self.knows_durations
-            if now not in (was, EMPTY) and not unrecorded:
+            positions = self._positions.get(column, {})
+            if was == now == CATEGORIES:
+                own = table.categories[column]
+                values[:, column] = recoded(own.values, own.levels, positions)
+            elif was == CATEGORIES and now == NUMBERS and self._has_numbers(values, column):
+                numbers, codes = np.unique(values[:, column], return_inverse=True)
+                codes = np.where(np.isnan(values[:, column]), np.nan, codes)
+                values = values.astype(np.float64)  # a copy, as this may be the user's array
+                values[:, column] = recoded(codes, numbers.tolist(), positions)
+            elif now not in (was, EMPTY) and was != EMPTY and not self._is_unrecorded(was, now):
                 raise ValueError(
                     f"Column {self.names[column]!r} held {was} in fit, and now holds {now}. "
                     "Convert it to the same kind."
                 )
-        return table.values
+        return values
+
+    @cached_property
+    def _positions(self) -> dict[int, dict[Level, int]]:
+        return {j: {level: i for i, level in enumerate(own)} for j, own in self.levels.items()}
+
+    def _has_numbers(self, values: Matrix, column: int) -> bool:
+        """Whether numbers can stand for a column's levels: if those are numbers, or these are NaN."""
+        levels = self.levels[column]
+        numeric = bool(levels) and not isinstance(levels[0], str)
+        return isinstance(values, np.ndarray) and (
+            numeric or bool(np.isnan(values[:, column]).all())
+        )
+
+    def _is_unrecorded(self, was: str, now: str) -> bool:
+        return (was, now) == (NUMBERS, DURATIONS) and not self.knows_durations
 
     def _validate(self, X: Any, owner: str) -> None:
         """Let scikit-learn warn or raise about names and width, in words that its users know."""
@@ -121,6 +137,47 @@ class Schema(Record, tag="schema"):
                 f"labelled {now[column]}. Put the columns in the same order or, to go by position "
                 "alone, pass X.to_numpy()."
             )
+
+
+@dataclass(frozen=True)
+class SchemaTally:
+    """What part of a table says about its schema. Those of Dask's partitions add up."""
+
+    schema: Schema
+    tallies: dict[int, LevelTally]
+
+    @classmethod
+    def of(cls, X: Any, table: Table) -> SchemaTally:
+        schema, labels = Schema(table.values.shape[1], kinds=table.kinds), column_labels(X)
+        if labels is not None:
+            named = all(isinstance(label, str) for label in labels)
+            schema = replace(schema, labels=tuple(map(str, labels)), named=named)
+        tallies = {
+            j: LevelTally(
+                frozenset(c.levels), len(c.levels), int(np.count_nonzero(c.values >= 0)), c.declared
+            )
+            for j, c in table.categories.items()
+        }
+        return cls(schema, tallies)
+
+    def __add__(self, other: SchemaTally) -> SchemaTally:
+        kinds, tallies = {}, dict(self.tallies)
+        for column in sorted({*self.schema.kinds, *other.schema.kinds}):
+            both = sorted({self.schema.kind(column), other.schema.kind(column)} - {EMPTY}) or [
+                EMPTY
+            ]
+            if len(both) > 1:
+                raise mixture(self.schema.names[column], *both)
+            if both != [NUMBERS]:
+                kinds[column] = both[0]
+        for column, tally in other.tallies.items():
+            tallies[column] = tallies[column] + tally if column in tallies else tally
+        return SchemaTally(replace(self.schema, kinds=kinds), tallies)
+
+    def settled(self) -> Schema:
+        names = self.schema.names if self.tallies else []
+        levels = {j: tally.settled(names[j]) for j, tally in sorted(self.tallies.items())}
+        return replace(self.schema, levels=levels) if levels else self.schema
 
 
 def column_labels(X: Any) -> list[Any] | None:

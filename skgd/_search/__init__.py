@@ -1,4 +1,4 @@
 """What happens before step 0: choosing terms, and finding the frequencies to start from."""
 
-from skgd._search.forward import search
+from skgd._search.choose import choose_before_descent, relearned
 from skgd._search.loose_fit import head_start, loose_fit

@@ -31,6 +31,8 @@ class Draft:
     point: Point
     #: By the position of a part, the columns on which it has no more waves to find.
     searched: dict[int, list[int]] = field(default_factory=dict)
+    #: The basis for the real fit, with the same terms, if the objective's only stands in for it.
+    chosen: Sum | None = None
 
     @classmethod
     def first(cls, task: Task, basis: Sum) -> Draft:
@@ -84,6 +86,8 @@ class Draft:
         own, other = self.objective.design, objective.design
         shift = np.pad(own.shift, (1, weights.shape[1] - own.shape[1]))[order][1:]
         weights = weights[:, order].copy()
+        if len(self.task.class_totals):  # the rows may have other shares of the classes
+            weights[:, 0] += objective.null.scores - self.objective.null.scores
         weights[:, 0] += (own.origin - other.origin) + weights[:, 1:] @ (other.shift - shift)
         return objective.evaluate(
             np.append(np.where(other.split(objective.frozen)[0], 0, weights), other.basis.params)

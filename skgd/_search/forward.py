@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from skgd._data import row_count
 from skgd._objective import SPARSE_MATRIX_LIMIT, Task
-from skgd._penalty import Penalty
+from skgd._penalty import WEAK_PRIOR, Penalty
 from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.draft import Draft
+from skgd._search.loose_fit import loose_fit
 from skgd._search.products import grow_products, prune_products
 from skgd._search.singles import is_decisive, place_single
 from skgd.features.sums import Sum
@@ -28,16 +28,21 @@ SEARCHES: dict[str, tuple[Change, Change | None]] = {
 SAMPLE_ROWS = 8000
 
 
-def search(task: Task, basis: Sum) -> tuple[Sum, Draft | None]:
-    """Return the completed basis, and a loose fit of it if there was anything to search."""
+def search(task: Task, basis: Sum, polish: bool = False) -> tuple[Sum, Draft | None]:
+    """Return the completed basis, and a loose fit of it if there was anything to search.
+
+    To `polish` is to fit its parameters even if there was not.
+    """
     pending = [part.pending for part in basis.parts]
-    if not any(pending):
+    if not any(pending) and not (polish and len(basis.params)):
         return basis, None
     # Chosen terms stay as the search leaves them, so they must not depend on a sample.
     may_sample = set(pending) <= {None, "frequencies"}
-    task, silent = _for_search(task, basis.n_terms, may_sample), Sum.of(map(_silenced, basis.parts))
+    task, silent = _for_search(task, basis, may_sample), Sum.of(map(_silenced, basis.parts))
     large = may_sample and task.rows.n_rows > 4 * SAMPLE_ROWS
     draft = (_from_sample(task, silent) if large else None) or _complete(Draft.first(task, silent))
+    if polish:
+        draft = replace(draft, point=loose_fit(draft.objective, draft.point, gain=1e-9))
     return Sum.of(map(_unsilenced, draft.basis.parts, basis.parts)), draft
 
 
@@ -64,12 +69,18 @@ def _from_sample(task: Task, basis: Sum) -> Draft | None:
     return draft if is_decisive(replace(draft, task=task)) else None
 
 
-def _for_search(task: Task, n_terms: int, may_sample: bool) -> Task:
+def _for_search(task: Task, basis: Sum, may_sample: bool) -> Task:
     """A strong penalty leaves signal in the residuals; none leaves some fits without an optimum."""
-    moments = task.stats.moments
-    few_rows = row_count(moments.weight, moments.square_weight) < 2 * n_terms
-    wide = task.rows.sparse and n_terms > SPARSE_MATRIX_LIMIT
-    penalty = Penalty(l2=0.0 if task.loss.quadratic and not (few_rows or wide) else None)
+    few_rows = (task.count or task.rows.count) < 2 * basis.n_terms
+    wide = task.rows.sparse and basis.n_terms > SPARSE_MATRIX_LIMIT
+    own = {
+        group.name: WEAK_PRIOR / (task.count or task.rows.count)
+        for group in basis.groups
+        if group.own
+    }
+    penalty = Penalty(
+        0.0 if task.loss.quadratic and not (few_rows or wide) else None, strengths=own
+    )
     options = replace(task.options, may_sample=may_sample)
     return replace(task, penalty=penalty, options=options, needs_rows=False)
 

@@ -1,12 +1,14 @@
-"""Feature maps: the terms that a model adds up. Join them with ``+``."""
+"""Feature maps: the terms that a model adds up. Combine them with ``+`` and ``*``."""
 
-from skgd.features.base import FeatureMap, Function, Joined
+from skgd.features.additive import Categories, Spline
+from skgd.features.base import FeatureMap, Function, Joined, Product
 from skgd.features.basis import Cycle
 from skgd.features.cycles import Cycles
 from skgd.features.polynomial import Linear, Quadratic
 from skgd.features.waves import Cosine, Sine
 
 __all__ = [
+    "Categories",
     "Cosine",
     "Cycle",
     "Cycles",
@@ -14,6 +16,8 @@ __all__ = [
     "Function",
     "Joined",
     "Linear",
+    "Product",
     "Quadratic",
     "Sine",
+    "Spline",
 ]

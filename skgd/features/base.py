@@ -15,6 +15,7 @@ from skgd._schema import Schema
 from skgd._types import Array
 from skgd.features.basis import Basis
 from skgd.features.custom import FIRST_DIFFERENCE, CustomBasis, nudged_terms
+from skgd.features.products import ProductBasis
 from skgd.features.sums import Sum
 from skgd.storage import Configurable
 
@@ -41,6 +42,8 @@ class FeatureMap(Configurable):
     """
 
     columns: Any = None
+    #: Whether every column may have missing values.
+    takes_missing = False
     # Only a fitted ``feature_map_`` has these.
     params_: Array
     n_terms_: int
@@ -101,6 +104,9 @@ class FeatureMap(Configurable):
         if not isinstance(other, FeatureMap):
             return NotImplemented
         return Joined([*self.summands(), *other.summands()])
+
+    def __mul__(self, other: FeatureMap) -> Product:
+        return Product(self, other) if isinstance(other, FeatureMap) else NotImplemented
 
 
 class BasisMap(FeatureMap):
@@ -191,6 +197,10 @@ class Joined(BasisMap):
             twin.parts = [p.fitted(b, schema) for p, b in zip(self.parts, basis.parts, strict=True)]
         return twin
 
+    @property
+    def takes_missing(self) -> bool:  # type: ignore[override]
+        return all(getattr(part, "takes_missing", False) for part in self.parts)
+
     def summands(self) -> list[FeatureMap]:
         return [summand for part in self.parts for summand in part.summands()]
 
@@ -216,3 +226,29 @@ class Joined(BasisMap):
             label if counts[label] == 1 else f"{label}-{labels[: j + 1].count(label)}": part
             for j, (label, part) in enumerate(zip(labels, self.parts, strict=True))
         }
+
+
+class Product(BasisMap):
+    """Each term of one map times each term of another. ``a * b`` makes one.
+
+    The products form groups whose strengths are learned. Each side finds its frequencies as a model
+    of its own, and they are then held.
+
+    Parameters
+    ----------
+    left, right : FeatureMap
+    """
+
+    def __init__(self, left: FeatureMap, right: FeatureMap) -> None:
+        self.left = left
+        self.right = right
+
+    def basis(self, stats: ColumnStats) -> Basis:
+        left, right = (Sum.of([side.basis(stats)]) for side in (self.left, self.right))
+        return ProductBasis(left, right, tuple(stats.schema.names))
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        sides = self.left, self.right
+        return " * ".join(
+            f"({side!r})" if len(side.summands()) > 1 else repr(side) for side in sides
+        )

@@ -13,6 +13,9 @@ from skgd._types import Array, Matrix
 from skgd.features.text import Line
 from skgd.storage import Record
 
+# The name of each kind of plain group.
+PLAIN_GROUPS = {"linear": "linear terms", "square": "squares", "wave": "waves"}
+
 
 class Expansion(NamedTuple):
     """The terms of some rows and, if they have parameters, the two uses of their derivatives."""
@@ -38,6 +41,16 @@ class Group(NamedTuple):
 
     name: str
     terms: Array
+    #: Groups of one kind tend to have similar strengths.
+    kind: str
+    #: Whether it brings a penalty of its own. Otherwise it is plain, and has that of ``l2``.
+    own: bool = False
+    #: Whether its penalty is on standardised coefficients.
+    standardised: bool = False
+
+    @classmethod
+    def plain(cls, kind: str, terms: Array) -> Group:
+        return cls(PLAIN_GROUPS[kind], terms, kind, standardised=True)
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,14 @@ class Basis(Record):
 
     #: Whether the terms are X itself.
     is_identity = False
+    #: Whether its terms are sparse, and too many for a matrix of their curvature.
+    is_wide = False
+    #: Whether it gives a missing value in one of its `columns` an effect.
+    takes_missing = False
+    #: The name of the search that must complete the basis, if any.
+    pending: str | None = None
+    #: The positions of the columns that it may read.
+    columns: Array
 
     @property
     def n_terms(self) -> int:
@@ -88,12 +109,12 @@ class Basis(Record):
 
     @property
     def groups(self) -> tuple[Group, ...]:
-        return ()
+        return (Group.plain("linear", np.arange(self.n_terms)),)
 
-    @property
-    def pending(self) -> str | None:
-        """The name of the search that must complete the basis, if any."""
-        return None
+    def may_miss(self, n_columns: int) -> tuple[Array, Array]:
+        """Mark the columns whose missing values the basis takes, and those where it cannot."""
+        read = np.isin(np.arange(n_columns), self.columns)
+        return read & self.takes_missing, read & (not self.takes_missing)
 
     def width(self, sparse: bool) -> int:
         """Return about how many dense values `expand` makes of a row."""

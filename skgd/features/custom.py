@@ -27,7 +27,12 @@ class CustomBasis(Basis, tag="custom"):
 
     @classmethod
     def of(cls, feature_map: Any, columns: Array, stats: ColumnStats) -> CustomBasis:
-        stats.check_columns()
+        stats.check_columns(may_miss=~np.isin(np.arange(stats.schema.n_columns), columns))
+        if len(categories := stats.schema.split(columns)[1]):
+            raise ValueError(
+                f"Column {stats.schema.names[categories[0]]!r} of X holds text or categories, and "
+                f"{feature_map!r} takes numbers. Choose its columns, and add Categories()."
+            )
         block = stats.sample.sample(max(BLOCK_VALUES // 2 // stats.schema.n_columns, 64)).whole()
         basis = cls(feature_map, columns)
         X, w = basis._visible(block.X), np.ones(len(block.y)) if block.w is None else block.w

@@ -53,7 +53,8 @@ class Cycles(BasisMap):
                 f"n_cycles must be 'auto' or a whole number from 0 to {MAX_CYCLES}, got {count!r}."
             )
         periods = list(map(_in_days, self.periods if np.iterable(self.periods) else [self.periods]))
-        columns = self.positions(stats)
+        columns = stats.schema.split(self.positions(stats))[0]
+        stats.check_columns(may_miss=~np.isin(np.arange(stats.schema.n_columns), columns))
         frequencies = np.tile(2 * np.pi / np.array(periods), len(columns))
         given = new_cycles(np.repeat(columns, len(periods)), frequencies, stats)
         given["learned"] = False
@@ -84,7 +85,7 @@ class CycleBasis(WaveBasis, tag="cycles"):
         return slice(self.n_given, None)
 
     @property
-    def pending(self) -> str | None:
+    def pending(self) -> str | None:  # type: ignore[override]
         return None if self.n_wanted == len(self.waves) - self.n_given else "cycles"
 
     def with_more(self, waves: Array) -> Self:

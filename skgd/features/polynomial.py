@@ -11,15 +11,19 @@ from scipy import sparse
 from skgd._caching import cached_property
 from skgd._data import ColumnStats, is_dense, shifted, stack, take_columns
 from skgd._types import Array, Matrix
+from skgd.features.additive import level_effects
 from skgd.features.base import BasisMap
-from skgd.features.basis import Basis, Expansion
+from skgd.features.basis import Basis, Expansion, Group
+from skgd.features.products import MAX_PRODUCTS
+from skgd.features.sums import Sum
 from skgd.features.text import Line, number, plus, quoted
 
-MAX_PRODUCTS = 1_000_000
+# In the first batch of a stream, fewer rows than this do not show that a column has two values.
+TELLING_ROWS = 100
 
 
 class Linear(BasisMap):
-    """The columns as they are.
+    """The columns as they are, and then a term for each level of the columns of categories.
 
     Parameters
     ----------
@@ -31,7 +35,9 @@ class Linear(BasisMap):
         self.columns = columns
 
     def basis(self, stats: ColumnStats) -> Basis:
-        return LinearBasis(self.positions(stats), self.columns is None)
+        numbers, categories = stats.schema.split(self.positions(stats))
+        linear = LinearBasis(numbers, self.columns is None and not len(categories))
+        return Sum.of([linear, *level_effects(stats, categories, "linear")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +90,14 @@ class Quadratic(BasisMap):
         for name in ("interactions", "select"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, got {getattr(self, name)!r}.")
-        own = self.positions(stats)
-        n, linear = len(own), LinearBasis(own, self.columns is None)
+        numbers, categories = stats.schema.split(self.positions(stats))
+        linear = LinearBasis(numbers, self.columns is None and not len(categories))
+        return Sum.of([self._numeric(linear, stats), *level_effects(stats, categories, "linear")])
+
+    def _numeric(self, linear: LinearBasis, stats: ColumnStats) -> Basis:
+        own, n = linear.columns, linear.n_terms
+        if n == 0:
+            return linear
         if self.interactions and not self.select and n * (n - 1) // 2 > MAX_PRODUCTS:
             raise ValueError(
                 f"All products of {n:,} columns are {n * (n - 1) // 2:,} terms, and the limit is "
@@ -101,7 +113,13 @@ class Quadratic(BasisMap):
         pairs = np.tile(np.arange(n), (2, 1))
         pairs = np.hstack([pairs, np.triu_indices(n, 1)]) if self.interactions else pairs
         shift = moments.far_mean[own] * stats.centred
-        return QuadraticBasis(linear, pairs, centre, shift, deviation, None, self.interactions)
+        # Only with two values does a column reach the variance that its range and mean allow.
+        widest = (stats.range.high - moments.mean)[own] * (moments.mean - stats.range.low)[own]
+        telling = stats.complete or stats.rows.n_rows >= TELLING_ROWS
+        flags = np.flatnonzero((deviation**2 > (1 - 1e-9) * widest) & telling)
+        return QuadraticBasis(
+            linear, pairs, centre, shift, deviation, None, self.interactions, tuple(flags.tolist())
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,13 +136,23 @@ class QuadraticBasis(Basis, tag="quadratic"):
     #: If the pairs are selected: the range, as two rows, that their inputs are held to.
     bounds: Array | None
     interactions: bool
+    #: The linear terms that have two values, so that their squares say nothing new.
+    two_valued: tuple[int, ...] = ()
+
+    @property
+    def columns(self) -> Array:  # type: ignore[override]
+        return self.linear.columns
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        return tuple(map(Group.plain, ("linear", "square"), self.positions))
 
     @property
     def n_terms(self) -> int:
         return self.linear.n_terms + self.pairs.shape[1]
 
     @property
-    def pending(self) -> str | None:
+    def pending(self) -> str | None:  # type: ignore[override]
         return None if self.bounds is None else "products"
 
     def with_pairs(self, pairs: Array) -> QuadraticBasis:
@@ -186,6 +214,7 @@ class QuadraticBasis(Basis, tag="quadratic"):
         # The centred square of a balanced two-valued column is constant.
         floor = np.zeros(self.n_terms)
         floor[self.positions[1]] = 1e-9 * self.deviation[self.pairs].prod(axis=0)
+        floor[self.positions[1][list(self.two_valued)]] = np.inf
         return np.where(deviations > floor, deviations, 0)
 
     def reads(self) -> tuple[Array, Array]:

@@ -47,11 +47,19 @@ class Sum(Basis, tag="sum"):
 
     @property
     def n_terms(self) -> int:
-        return self.layout[-1][1].stop
+        return self.layout[-1][1].stop if self.members else 0
 
     @cached_property
     def params(self) -> Array:
-        return np.concatenate([part.params for part in self.members])
+        return np.concatenate([[], *(part.params for part in self.members)])
+
+    @property
+    def columns(self) -> Array:  # type: ignore[override]
+        return np.unique(np.concatenate([part.columns for part in self.members]))
+
+    def may_miss(self, n_columns: int) -> tuple[Array, Array]:
+        takes, refuses = np.any([part.may_miss(n_columns) for part in self.members], axis=0)
+        return takes & ~refuses, refuses
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:
@@ -72,7 +80,7 @@ class Sum(Basis, tag="sum"):
         return sum(part.width(sparse) for part in self.members)
 
     def scales(self, deviations: Array) -> Array:
-        return np.concatenate([part.scales(deviations[terms]) for part, terms, _ in self.layout])
+        return np.concatenate([[], *(part.scales(deviations[t]) for part, t, _ in self.layout)])
 
     def reads(self) -> tuple[Array, Array] | None:
         pairs = []

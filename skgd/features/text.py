@@ -7,7 +7,8 @@ from typing import NamedTuple
 class Line(NamedTuple):
     """One line of a formula: ``coefficient * text``. Empty text is a constant."""
 
-    coefficient: float
+    #: None if the text stands alone.
+    coefficient: float | None
     text: str
     note: str = ""
     #: The position of the term that `text` is, if it is exactly one.

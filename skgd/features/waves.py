@@ -12,7 +12,7 @@ import numpy as np
 from skgd._data import SLOWEST, ColumnStats, dot, take_columns
 from skgd._types import Array, Matrix
 from skgd.features.base import BasisMap
-from skgd.features.basis import Basis, Cycle, Expansion, Limits
+from skgd.features.basis import Basis, Cycle, Expansion, Group, Limits
 from skgd.features.text import Line, number, quoted
 from skgd.features.trig import STEP, sincos
 
@@ -46,6 +46,10 @@ class WaveBasis(Basis):
     @property
     def params(self) -> Array:
         return self.waves["frequency"][self.waves["learned"]]
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        return (Group.plain("wave", np.arange(self.n_terms)),)
 
     def with_params(self, params: Array) -> Self:
         return self.changed(frequency=self.frequencies(params)) if len(params) else self
@@ -97,7 +101,11 @@ class WaveBasis(Basis):
     def cycles(self, raw_coef: Array, labels: Sequence[Any]) -> list[Cycle]:
         records = []
         for wave, z in zip(self.waves, self.phasors(raw_coef).T, strict=True):
-            if (frequency := float(wave["frequency"])) and not wave["drift"]:
+            if (
+                (frequency := float(wave["frequency"]))
+                and not wave["drift"]
+                and (wave["fastest"] or z.any())
+            ):
                 z = z if frequency > 0 else -z.conj()  # a textbook rule may take it through zero
                 parts = (part if len(z) > 1 else part.item() for part in (np.abs(z), np.angle(z)))
                 records.append(Cycle(labels[wave["column"]], 2 * np.pi / abs(frequency), *parts))
@@ -116,7 +124,7 @@ class WaveBasis(Basis):
 @dataclass(frozen=True, eq=False)
 class SingleWaveBasis(WaveBasis, tag="single waves"):
     function: str
-    #: Per wave, whether the search is to find its frequency.
+    #: Per wave, whether the search has yet to find its frequency.
     unplaced: Array
 
     @property
@@ -124,8 +132,21 @@ class SingleWaveBasis(WaveBasis, tag="single waves"):
         return len(self.waves)
 
     @property
-    def pending(self) -> str | None:
+    def pending(self) -> str | None:  # type: ignore[override]
         return "frequencies" if self.unplaced.any() else None
+
+    @property
+    def columns(self) -> Array:  # type: ignore[override]
+        return self.waves["column"]
+
+    def limits(self) -> Limits:
+        """A wave that the search did not find would only chase noise, so it stays as it starts."""
+        lower, upper, reach = super().limits()
+        return Limits(*np.where(self.unplaced, self.params, [lower, upper]), reach)  # type: ignore[call-arg]
+
+    def scales(self, deviations: Array) -> Array:
+        """On a column with few values a wave has nothing to show, and stays at zero."""
+        return super().scales(deviations) * ~(self.unplaced & (self.waves["fastest"] == 0))
 
     def without_frequency_search(self, stats: ColumnStats) -> Self:
         return replace(self, unplaced=np.zeros_like(self.unplaced))
@@ -174,9 +195,13 @@ class SingleWave(BasisMap):
         start = self.frequency
         if start is not None and not (isinstance(start, Real) and 0 < float(start) < np.inf):
             raise ValueError(f"frequency must be a positive number or None, got {start!r}.")
-        waves = new_waves(self.positions(stats), 0, stats)
+        columns = self.positions(stats)
+        stats.check_columns(may_miss=~np.isin(np.arange(stats.schema.n_columns), columns))
+        waves = new_waves(columns, 0, stats)
         waves["frequency"] = start or 2 * np.pi / waves["span"]  # else one cycle per span
-        return SingleWaveBasis(waves, self.function, np.full(len(waves), start is None))
+        return SingleWaveBasis(
+            waves, self.function, np.isin(columns, list(stats.schema.levels)) | (start is None)
+        )
 
 
 class Sine(SingleWave):

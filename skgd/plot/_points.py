@@ -46,12 +46,10 @@ class Points:
         if framed:
             usable = {j: s for j, s in enumerate(self._sample.iter_columns()) if _has_axis(s.dtype)}
             read = {j: decode_series(series) for j, series in usable.items()}
-            self.values = {
-                j: np.asarray(values, dtype=np.float64) for j, (values, _) in read.items()
-            }
-            self.times = {j: kind for j, (_, kind) in read.items() if kind in (NAIVE, ZONED)}
+            self.values = {j: np.asarray(c.values, dtype=np.float64) for j, c in read.items()}
+            self.times = {j: c.kind for j, c in read.items() if c.kind in (NAIVE, ZONED)}
         else:
-            matrix, kinds = read_table(self.X)
+            matrix, kinds, _ = read_table(self.X)
             self.times = {j: kind for j, kind in kinds.items() if kind in (NAIVE, ZONED)}
             self.values = dict(enumerate(matrix.T.astype(np.float64)))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.linalg import lapack, solve_triangular, svd
 
-from skgd._types import Array
+from skgd._types import Array, Matrix
 
 # Singular values this small beside the largest are rounding error, not information.
 RANK_TOLERANCE = 2e-14
@@ -60,7 +60,7 @@ class Curvature(ABC):
         """Bound each entry of P⁻¹·slope."""
         return self.solve(slope, free)
 
-    def as_array(self) -> Array:
+    def as_array(self) -> Matrix:
         """Return P or, if it is not held as a matrix, its diagonal."""
         return self.diagonal
 

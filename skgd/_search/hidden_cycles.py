@@ -1,0 +1,2 @@
+def with_cycles(model, stats, columns, effects):
+    return model

@@ -1,0 +1,267 @@
+"""Learn each group's strength from the data.
+
+A penalty is a normal prior on a group's coefficients, whose variance τ² is chosen to maximise the
+marginal likelihood. At that maximum ``τ² = ‖β‖² / γ``, where γ is the group's effective degrees of
+freedom. Iterating this is MacKay's update, or Fellner and Schall's. It needs the curvature, but no
+further pass over the rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.optimize import brentq
+
+from skgd._data import Block
+from skgd._model import Design
+from skgd._objective import Jacobian, Objective, block_diagonal, core_parts, implicit, leverages
+from skgd._penalty import WEAK_PRIOR
+from skgd._types import Array
+from skgd.losses import Loss
+from skgd.solvers.block_diagonal import BlockDiagonal
+from skgd.solvers.line_search import backtrack
+from skgd.solvers.problem import Point
+from skgd.solvers.quasi_newton import planned
+
+# Updates per Newton step: the fewest, and the most where they cost little beside its curvature.
+FEWEST_UPDATES, MOST_UPDATES = 3, 30
+# Strengths are settled once no update, and no step in standardised units, is larger than this.
+SETTLED = 2e-3
+# Each variance is pulled towards the typical one of its kind, by this many degrees of freedom.
+PULL = 1.0
+# A group's prior deviation is at most this many of the scores' unit: the target's deviation, or for
+# log odds five. Without a cap, groups that can imitate each other grow to cancel out.
+CAP, CAP_OF_LOG_ODDS = 1.0, 5.0
+# The least variance, over the dispersion, and the least dispersion, over that of the null model.
+LEAST_VARIANCE, LEAST_DISPERSION = 1e-12, 1e-20
+# The marginal likelihood penalises too much where fewer rows than this, per degree of freedom, are
+# near the boundary. There strengths are divided by this factor, up to so many times.
+UNDECIDED_PER_DOF, RELAXATION, MOST_RELAXATIONS = 15, 3.0, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """An objective with learned strengths, and a point near its optimum."""
+
+    objective: Objective
+    point: Point
+    #: Of the data alone, and with the penalty.
+    data: BlockDiagonal
+    curvature: BlockDiagonal
+    #: The effective degrees of freedom of each group that is learned.
+    dof: dict[str, float]
+    #: Per output, the variance of a row's gradient per unit of its curvature.
+    dispersion: Array
+
+    @property
+    def strengths(self) -> dict[str, float]:
+        return self.objective.penalty.strengths
+
+
+class Groups:
+    """The groups whose strengths are learned, as arrays. Groups of one name are one group."""
+
+    def __init__(self, objective: Objective) -> None:
+        penalty, basis = objective.penalty, objective.design.basis
+        groups = [g for g in basis.groups if (g.own or penalty.l2 is None) and len(g.terms)]
+        first = {group.name: group for group in groups}
+        self.names = list(first)
+        self.kinds = np.unique([group.kind for group in first.values()], return_inverse=True)[1]
+        self.capped = np.array([not group.standardised for group in first.values()], dtype=bool)
+        positions = {name: j for j, name in enumerate(self.names)}
+        #: Per term, its group; one more than there are for a term that is in none.
+        self.of_term, self.squares = np.full(basis.n_terms, len(first)), np.zeros(basis.n_terms)
+        for group in groups:
+            scaled = group.standardised and (group.own or penalty.standardize)
+            self.of_term[group.terms] = positions[group.name]
+            self.squares[group.terms] = objective.scales[group.terms] ** 2 if scaled else 1
+
+    def sums(self, per_term: Array) -> Array:
+        return np.bincount(self.of_term, per_term, len(self.names) + 1)[:-1]
+
+    def ridge(self, strengths: Array) -> Array:
+        return np.append(strengths, 0)[self.of_term] * self.squares
+
+
+def learn_strengths(
+    objective: Objective, point: Point, n_steps: int, update: bool = True
+) -> Posterior:
+    """Alternate between the strengths and Newton steps, until both settle or after `n_steps`."""
+    groups, design = Groups(objective), objective.design
+    parts = core_parts(design)
+    freedom = 1 - objective.loss.coupled / design.shape[0]
+    # With a known variance of 1, for log odds, the cap is in absolute units.
+    spread = CAP * objective.null.unit if objective.loss.dispersion is None else CAP_OF_LOG_ODDS
+    data, dof = None, np.zeros(len(groups.names))
+    for _ in range(n_steps):
+        if data is None or not objective.quadratic:
+            data = block_diagonal(objective, point.theta, parts)
+        whole = len(data.core) == design.basis.n_terms
+        n_updates = int(
+            np.clip(objective.count / design.shape[1] / 30, FEWEST_UPDATES, MOST_UPDATES)
+        )
+        n_updates = (1 if objective.quadratic or not whole else n_updates) * update
+        dispersion = _dispersion(objective, point, dof.sum() / design.shape[0])
+        known = objective.penalty.strengths
+        before = strengths = np.array(
+            [known.get(n, WEAK_PRIOR / objective.count) for n in groups.names]
+        )
+        fixed = objective.net.ridge - design.fill(0, groups.ridge(before), 0)
+        slope = point.gradient - objective.net.ridge * point.theta
+        for _ in range(max(n_updates, 1)):
+            ridge = np.where(
+                objective.frozen, 0, fixed + design.fill(0, groups.ridge(strengths), 0)
+            )
+            curvature, theta = data.plus(ridge), point.theta
+            if whole:
+                move = -curvature.solve(slope + ridge * theta, ~objective.frozen & objective.linear)
+                theta = theta + _shared_out(objective, move, freedom)
+            dof = freedom * groups.sums(_degrees_of_freedom(objective, data, curvature, ridge))
+            if not n_updates:
+                break
+            sizes = groups.sums(
+                (design.split(theta)[0][:, 1:] ** 2 / dispersion[:, None]).sum(axis=0)
+                * groups.squares
+            )
+            variances = _pooled(sizes, dof, 1 / (objective.count * strengths), groups.kinds)
+            most = np.where(groups.capped, np.max(spread**2 / dispersion), 1 / LEAST_DISPERSION)
+            old, strengths = strengths, 1 / (objective.count * variances.clip(LEAST_VARIANCE, most))
+            if _change(old, strengths, dof) < SETTLED / 10:
+                break
+        objective, point = with_strengths(
+            objective, point, known | dict(zip(groups.names, strengths.tolist(), strict=True))
+        )
+        curvature = data.plus(np.where(objective.frozen, 0, objective.net.ridge))
+        point, length = _newton_step(
+            objective, point, curvature, exact=whole and not objective.loss.coupled
+        )
+        if max(length, _change(before, strengths, dof)) < SETTLED:
+            break
+    assert data is not None
+    return Posterior(
+        objective, point, data, curvature, dict(zip(groups.names, dof, strict=True)), dispersion
+    )
+
+
+def relaxed(posterior: Posterior) -> Posterior:
+    """Weaken the penalty of nearly separable classes while that lowers the leave-one-out loss.
+
+    There the posterior is skewed, and its mode, which the fit finds, is too cautious.
+    """
+    objective, data = posterior.objective, posterior.data
+    undecided = 4 * objective.count * data.centred[data.intercepts].mean()
+    whole = len(data.core) == objective.design.basis.n_terms and objective.past is None
+    sure = undecided < UNDECIDED_PER_DOF * sum(posterior.dof.values())
+    if objective.loss.dispersion is None or not (whole and sure):
+        return posterior
+    best = _leave_one_out(posterior)
+    for _ in range(MOST_RELAXATIONS):
+        weaker = {name: strength / RELAXATION for name, strength in posterior.strengths.items()}
+        trial = learn_strengths(
+            *with_strengths(posterior.objective, posterior.point, weaker), 2, update=False
+        )
+        if not (loss := _leave_one_out(trial)) < best:
+            break
+        posterior, best = trial, loss
+    return posterior
+
+
+def with_strengths(
+    objective: Objective, point: Point, strengths: dict[str, float]
+) -> tuple[Objective, Point]:
+    """Change the penalty, which needs no pass over the rows."""
+    changed = replace(objective, penalty=replace(objective.penalty, strengths=strengths))
+    pull = (changed.net.ridge - objective.net.ridge) * point.theta
+    return changed, point._replace(
+        value=point.value + pull @ point.theta / 2, gradient=point.gradient + pull
+    )
+
+
+def _newton_step(
+    objective: Objective, point: Point, blocks: BlockDiagonal, exact: bool
+) -> tuple[Point, float]:
+    exact &= not (~objective.frozen & ~objective.linear).any()
+    curvature = blocks if exact else implicit(objective, point.theta, blocks, objective.net.ridge)
+    plan = planned(
+        objective, point, objective.region(point.theta, point.gradient), curvature, 0, False
+    )
+    return backtrack(objective, plan)[0], plan.length
+
+
+def _shared_out(objective: Objective, move: Array, freedom: float) -> Array:
+    """Under softmax each class's own move does part of the others' work."""
+    if objective.loss.coupled:
+        weights = objective.design.split(move)[0]
+        weights[:] = (weights - weights.mean(axis=0)) * freedom
+    return move
+
+
+def _dispersion(objective: Objective, point: Point, dof: float) -> Array:
+    """Return Pearson's estimate, unless the loss knows the dispersion."""
+    if known := objective.loss.dispersion:
+        return np.full(objective.design.shape[0], known)
+    spare = max(1 - (dof + 1) / objective.count, 1 / objective.count)
+    least = (
+        LEAST_DISPERSION
+        * objective.baseline
+        * objective.null.unit**2
+        / (objective.null.unit**2).sum()
+    )
+    return np.maximum(objective.pearson(point.theta) / spare, least)
+
+
+def _degrees_of_freedom(
+    objective: Objective, data: BlockDiagonal, curvature: BlockDiagonal, ridge: Array
+) -> Array:
+    """Return, per term, the share of its coefficients that the data decides, summed over outputs."""
+    design = objective.design
+    dof = design.split(np.where(curvature.centred > 0, 1 - ridge * curvature.variances(), 0))[0]
+    rest = np.setdiff1d(np.arange(1, design.shape[1]), data.core)
+    if len(rest):
+        # Terms outside the core count as random directions, of which the others leave a share.
+        own, prior = (
+            design.split(data.centred)[0][:, rest],
+            design.split(ridge)[0][:, rest] + 1e-300,
+        )
+        room = objective.count * design.shape[0]
+        left = brentq(lambda c: 1 - c - (c * own / (c * own + prior)).sum() / room, 0, 1)
+        dof[:, rest] = left * own / (left * own + prior)
+    return dof[:, 1:].clip(0).sum(axis=0)
+
+
+def _pooled(sizes: Array, dof: Array, variances: Array, kinds: Array) -> Array:
+    weights = dof + 1e-9
+    typical = np.exp(np.bincount(kinds, weights * np.log(variances)) / np.bincount(kinds, weights))
+    pull = PULL * (np.bincount(kinds)[kinds] > 1) + 1e-12
+    return (sizes + pull * typical[kinds]) / (dof + pull)
+
+
+def _change(old: Array, new: Array, dof: Array) -> float:
+    """A group that is shrunk to nothing may go on shrinking."""
+    return float((np.abs(np.log(new / old)) * np.minimum(dof, 1)).max(initial=0))
+
+
+def _leave_one_out(posterior: Posterior) -> float:
+    objective = posterior.objective
+    losses = partial(
+        _left_out_loss,
+        objective.design,
+        objective.loss,
+        posterior.point.theta,
+        posterior.curvature,
+        objective.count,
+    )
+    return objective.rows.sum(losses, objective.width + 2 * objective.design.shape[1])
+
+
+def _left_out_loss(
+    design: Design, loss: Loss, theta: Array, curvature: BlockDiagonal, count: float, block: Block
+) -> float:
+    """Without a row, one Newton step moves its score by ``g·q / (1 − h·q)``, where q is its variance."""
+    jacobian = Jacobian(design, loss, theta, block)
+    q = leverages(jacobian.terms, curvature) / count
+    g, h = jacobian.gradients() / jacobian.w, jacobian.own_curvature() / jacobian.w
+    moves = g * q / np.maximum(1 - h * q, 0.02) * (1 - loss.coupled / len(g))
+    return loss.evaluate(block.y, jacobian.scores + moves, block.w)[0]

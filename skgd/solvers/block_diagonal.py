@@ -1,0 +1,122 @@
+"""Curvature that ignores how outputs interact, and how the terms of wide parts do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from skgd._caching import cached_property
+from skgd._types import Array, Matrix
+from skgd.solvers.curvature import Curvature, Solve, embed
+
+# The share of its diagonal that keeps a matrix of collinear terms invertible.
+JITTER = 1e-9
+
+
+@dataclass(eq=False)
+class BlockDiagonal(Curvature):
+    """In centred terms: per output a matrix for the `core` terms, and else a diagonal."""
+
+    #: The diagonal in centred terms, laid out like θ.
+    centred: Array
+    #: A row per output with the mean of each term, led by a 0 for the intercept.
+    means: Array
+    #: Positions in such a row, and each output's matrix for them.
+    core: Array
+    matrices: Array
+
+    def __post_init__(self) -> None:
+        self.intercepts = np.arange(len(self.means)) * self.means.shape[1]
+        self.places = self.intercepts[:, None] + self.core
+        self.diagonal = self.centred.copy()
+        self.diagonal[: self.means.size] += (
+            self.centred[self.intercepts, None] * self.means**2
+        ).ravel()
+
+    def plus(self, ridge: Array) -> BlockDiagonal:
+        return replace(self, centred=self.centred + ridge)
+
+    @cached_property
+    def inverses(self) -> Array:
+        return self._inverses(self.centred > 0)
+
+    def variances(self) -> Array:
+        """Return the diagonal of the inverse, in centred terms."""
+        variances = np.divide(
+            1, self.centred, out=np.zeros(len(self.centred)), where=self.centred > 0
+        )
+        variances[self.places] = self.inverses.diagonal(axis1=1, axis2=2)
+        return variances
+
+    def dot(self, vector: Array) -> Array:
+        gathered = self.gather(vector, self.means)
+        product = self.centred * gathered
+        for own, matrix in zip(self.places, self.matrices, strict=True):
+            product[own] += matrix @ gathered[own] - matrix.diagonal() * gathered[own]
+        return self.scatter(product, self.means)
+
+    def as_array(self) -> Matrix:
+        """Return the blocks as a sparse matrix or, if terms are left out of them, the diagonal."""
+        if len(self.core) < self.means.shape[1] - 1:
+            return self.diagonal
+        blocks = []
+        for first, means, own, matrix in zip(
+            self.intercepts, self.means, self.places, self.matrices, strict=True
+        ):
+            block = np.pad(matrix + np.diag(self.centred[own] - matrix.diagonal()), (1, 0))
+            blocks.append(block + self.centred[first] * np.outer(*[np.append(1, means[1:])] * 2))
+        return sparse.csr_array(
+            sparse.block_diag([*blocks, np.diag(self.centred[self.means.size :])])
+        )
+
+    def gather(self, vector: Array, means: Array) -> Array:
+        """Add each output's ``means · coefficients`` to its intercept."""
+        result = vector.copy()
+        result[self.intercepts] += np.einsum(
+            "kj,kj->k", vector[: means.size].reshape(means.shape), means
+        )
+        return result
+
+    def scatter(self, vector: Array, means: Array) -> Array:
+        """The transpose of `gather`."""
+        result = vector.copy()
+        result[: means.size] += (vector[self.intercepts, None] * means).ravel()
+        return result
+
+    def centred_solver(self, free: Array) -> Solve:
+        """Return a function that solves in centred terms, on whole vectors."""
+        free = free & (self.centred > 0)
+        same = np.array_equal(free[self.places], self.centred[self.places] > 0)
+        inverse = np.divide(1, self.centred, out=np.zeros(len(free)), where=free)
+        inverses = self.inverses if same else self._inverses(free)
+
+        def solve(vector: Array) -> Array:
+            solution = inverse * vector
+            solution[self.places] = (inverses @ vector[self.places, None])[..., 0]
+            return solution
+
+        return solve
+
+    def _factor(self, free: Array) -> Solve:
+        means, solve = -self.means * free[self.intercepts, None], self.centred_solver(free)
+        return lambda vector: self.gather(solve(self.scatter(embed(vector, free), means)), means)[
+            free
+        ]
+
+    def _inverses(self, free: Array) -> Array:
+        inverses = np.zeros_like(self.matrices)
+        for own, matrix, inverse in zip(self.places, self.matrices, inverses, strict=True):
+            scale = np.where(free[own], self.centred[own], np.inf) ** -0.5
+            scaled, jitter, failed = matrix * scale * scale[:, None], JITTER, len(own)
+            while failed and jitter < 1e3:
+                np.fill_diagonal(scaled, 1 + jitter)
+                (factor, failed), jitter = lapack.dpotrf(scaled.T), 100 * jitter
+            if len(own):
+                upper = lapack.dpotri(factor, overwrite_c=True)[0]
+                np.add(upper, upper.T, out=inverse)
+                np.fill_diagonal(inverse, upper.diagonal())
+                inverse *= scale * scale[:, None]
+        return inverses
