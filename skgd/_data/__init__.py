@@ -1,6 +1,6 @@
 """Rows in blocks, and sums over them."""
 
-from skgd._data.axis import SLOWEST, Axis
+from skgd._data.axis import SLOWEST, Axis, without_strays
 from skgd._data.blocks import BLOCK_VALUES, Block
 from skgd._data.column_stats import (
     LARGEST,

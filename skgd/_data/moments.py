@@ -40,9 +40,14 @@ class Moments(Record, tag="moments"):
         )
 
     @classmethod
-    def of(cls, parts: Sequence[Matrix], w: Array | None, cross: bool = False) -> Moments:
-        """Measure one block whose columns are those of `parts`, side by side."""
-        anchors = [_guess_anchor(part) for part in parts]
+    def of(
+        cls, parts: Sequence[Matrix], w: Array | None, cross: bool = False, near: bool = False
+    ) -> Moments:
+        """Measure one block whose columns are those of `parts`, side by side.
+
+        They may be expected to be `near` zero.
+        """
+        anchors = [np.zeros(part.shape[1]) if near else _guess_anchor(part) for part in parts]
         moments = cls._about(parts, anchors, w, cross)
         if np.count_nonzero(moments.offset**2 > 4 * FAR**2 * moments.variance):  # a poor guess
             ends = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)

@@ -4,6 +4,7 @@ They hold the public attributes, three private dicts, and a feature map that car
 state. Nothing else in skgd knows of that.
 """
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ from skgd.features.basis import Basis
 from skgd.features.custom import CustomBasis
 from skgd.features.cycles import CycleBasis
 from skgd.features.polynomial import LinearBasis, QuadraticBasis
+from skgd.features.shapes import Shape
 from skgd.features.sums import Sum
+from skgd.features.text import Line, number
 from skgd.features.waves import WAVE, SingleWave, SingleWaveBasis
 from skgd.losses import SquaredError
 from skgd.losses.log_loss import log_loss
@@ -112,9 +115,53 @@ def _basis(old: Any) -> Basis:
         own["wave_columns_"],
         own.get("frequencies_", own.get("params_")),
     )
-    waves["learned"], waves["drift"] = own.get("learned_", True), own.get("drift_", False)
+    waves["parent"], waves["order"], waves["learned"] = (
+        np.arange(len(waves)),
+        1,
+        own.get("learned_", True),
+    )
+    waves["slowest"] = np.pi / own["span_"]
     for name in ("origin", "middle", "span", "fastest"):
         waves[name] = own[f"{name}_"]
     if isinstance(old, SingleWave):
         return SingleWaveBasis(waves, old.function, np.zeros(len(waves), bool))
-    return CycleBasis(waves, own["n_given_"], columns, len(waves) - own["n_given_"])
+    n_given = own["n_given_"]
+    return DriftingCycles(waves, n_given, columns, len(waves) - n_given, drift=own["drift_"])
+
+
+@dataclass(frozen=True, eq=False)
+class DriftingCycles(CycleBasis, tag="drifting cycles"):
+    """Cycles among which some waves only follow drift, and so do not repeat beyond the data.
+
+    Drift of under four cycles per span stays at its last level. Faster drift ends a quarter of its
+    period beyond the data.
+    """
+
+    drift: Array = field(kw_only=True)
+
+    def _ends(self) -> tuple[Array, Array]:
+        """Return how far from the middle each wave is held at its level, and where it ends."""
+        frequency, half = self.waves["frequency"], self.waves["span"] / 2
+        slow = frequency * half < 4 * np.pi
+        lasts = np.where(self.drift & ~slow, half + np.pi / 2 / frequency, np.inf)
+        return np.where(self.drift & slow, half, np.inf), lasts
+
+    def pairs(self, from_middle: Array, frequencies: Array) -> Array:
+        held, lasts = self._ends()
+        return super().pairs(from_middle.clip(-held, held), frequencies) * (
+            np.abs(from_middle) <= lasts
+        )
+
+    def shapes(self, raw_coef: Array) -> list[Shape]:
+        periods = 2 * np.pi / np.abs(self.waves["frequency"][self.drift])
+        return [shape for shape in super().shapes(raw_coef) if shape.period not in periods]
+
+    def line(self, j: int, phasor: complex, name: str, digits: int) -> Line:
+        wave, (held, lasts) = self.waves[j], (ends[j] for ends in self._ends())
+        half, far = min(held, lasts), abs(wave["middle"]) / wave["span"]
+        low, high = (number(wave["middle"] + way, digits, far) for way in (-half, half))
+        line = super().line(
+            j, phasor, f"clip({name}, {low}, {high})" if held < np.inf else name, digits
+        )
+        ends = f"*({name} >= {low})*({name} <= {high})" if lasts < np.inf else ""
+        return Line(line.coefficient, line.text + ends, "drift" if self.drift[j] else "")

@@ -14,6 +14,7 @@ from skgd._penalty import Penalty
 from skgd._schema import Schema
 from skgd._types import Array, Matrix
 from skgd.features import Cycle, FeatureMap
+from skgd.features.shapes import Shape
 from skgd.features.sums import Sum
 from skgd.losses import Loss
 from skgd.storage import Record
@@ -75,10 +76,19 @@ class Model(Record, tag="model"):
         return self.feature_map.fitted(self.basis, self.schema)
 
     @cached_property
-    def cycles(self) -> list[Cycle]:
+    def shapes(self) -> list[Shape]:
+        """The cycles, strongest first."""
         raw = self.design.split(self.design.to_user(self.theta))[0][:, 1:]
-        labels = self.schema.names if self.schema.named else range(self.schema.n_columns)
-        return sorted(self.basis.cycles(raw, labels), key=lambda c: -np.linalg.norm(c.amplitude))
+        return sorted(self.basis.shapes(raw), key=lambda shape: -np.linalg.norm(shape.phasors))
+
+    @cached_property
+    def cycles(self) -> list[Cycle]:
+        schema, cycles = self.schema, []
+        for shape in self.shapes:
+            cycle = shape.record(schema.names[shape.column] if schema.named else shape.column, 0.0)
+            peaks = [schema.value(shape.column, peak) for peak in np.ravel(cycle.peak).tolist()]
+            cycles.append(replace(cycle, peak=peaks[0] if len(peaks) == 1 else np.array(peaks)))
+        return cycles
 
     def at(self, user: Array) -> Model:
         """Return the model with other parameters, in the user's units."""

@@ -49,9 +49,9 @@ def block_diagonal(objective: Objective, theta: Array, parts: list[int]) -> Bloc
     own = design.split(diagonal)[0]
     own -= np.minimum(totals * means**2, (1 - 1e-12) * own)
     grams -= (totals * means[:, core])[:, :, None] * means[:, None, core]
-    weight = objective.weight
+    weight, common = objective.weight, np.zeros(design.shape[1]) if objective.loss.coupled else None
     return BlockDiagonal(
-        np.where(objective.frozen, 0, diagonal / weight), means, core, grams / weight
+        np.where(objective.frozen, 0, diagonal / weight), means, core, grams / weight, common
     )
 
 

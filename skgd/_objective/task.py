@@ -181,4 +181,9 @@ def _less(origin: Array, part: MemoryRows) -> MemoryRows:
 
 def _moments(basis: Sum, targets: bool, cross: bool, block: Block) -> Moments:
     columns = [part.expand(block.X, part.params).terms for part in basis.parts]
-    return Moments.of([*columns, block.y] if targets else columns, block.w, cross)
+    return Moments.of(
+        [*columns, block.y] if targets else columns,
+        block.w,
+        cross,
+        any(part.is_centred for part in basis.parts),
+    )

@@ -1,7 +1,9 @@
 """Decode one column. Times become days since 1970, and spans of time become days."""
 
 import datetime as dt
+import re
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -26,6 +28,7 @@ class Column(NamedTuple):
     #: Of categories: what the values are positions in, and whether the dtype says category.
     levels: tuple[Level, ...] = ()
     declared: bool = False
+    zone: dt.tzinfo | None = None
 
 
 def as_array(data: Any) -> Array:
@@ -55,10 +58,10 @@ def decode_series(series: Any) -> Column:
         if hasattr(native.dtype, "freq"):
             return decode_array(native.dt.to_timestamp().to_numpy(), name)
         if hasattr(native.dtype, "tz"):
-            return Column(_days(native.dt.tz_convert(None).to_numpy()), ZONED)
+            return Column(_days(native.dt.tz_convert(None).to_numpy()), ZONED, zone=native.dtype.tz)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return Column(_days(utc.to_numpy()), ZONED)
+        return Column(_days(utc.to_numpy()), ZONED, zone=_zone(dtype.time_zone))
     if dtype in (nw.Categorical, nw.Enum) or (
         dtype == nw.String and str(getattr(series.to_native(), "dtype", "")) != "object"
     ):
@@ -98,6 +101,14 @@ def decode_array(values: Array, name: str) -> Column:
     return _decode_objects(values.astype(object, copy=False), name)
 
 
+def _zone(name: str) -> dt.tzinfo | None:
+    try:
+        return ZoneInfo(name)
+    except (ValueError, KeyError, OSError):  # an offset, such as "UTC+05:30"
+        offset = re.search(r"[+-]\d\d:?\d\d$", name)
+        return dt.datetime.strptime(offset[0], "%z").tzinfo if offset else None
+
+
 def _days(times: Array) -> Array:
     days = times.astype("datetime64[D]")  # whole days apart, so any resolution rounds alike
     return (days - np.datetime64(0, "D")) / DAY + (times - days) / DAY
@@ -124,7 +135,8 @@ def _decode_objects(values: Array, name: str) -> Column:
         decoded[present] = _as_numbers(objects, kinds[0])
     except (TypeError, ValueError) as error:
         raise type(error)(f"Column {name!r} of X cannot be read as numbers: {error}") from None
-    return Column(decoded, kinds[0])
+    zones = {repr(time.tzinfo): time.tzinfo for time in objects} if kinds == [ZONED] else {}
+    return Column(decoded, kinds[0], zone=zones.popitem()[1] if len(zones) == 1 else None)
 
 
 def _kind_of(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -32,6 +33,7 @@ class Schema(Record, tag="schema"):
     knows_durations: bool = True
     #: The levels of each column of categories, whose decoded values are positions in these.
     levels: dict[int, tuple[Level, ...]] = field(default_factory=dict)
+    zones: dict[int, dt.tzinfo] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -47,6 +49,23 @@ class Schema(Record, tag="schema"):
 
     def kind(self, column: int) -> str:
         return self.kinds.get(column, NUMBERS)
+
+    def value(self, column: int, number: float) -> Any:
+        """Undo the decoding of a time, to the second. Other numbers stay as they are."""
+        if column not in self.times:
+            return number
+        time = np.datetime64(round(number * 86_400), "s").item()
+        if self.kinds[column] == NAIVE or not isinstance(time, dt.datetime):
+            return time
+        return time.replace(tzinfo=dt.UTC).astimezone(self.zones.get(column, dt.UTC))
+
+    def written(self, column: int, number: float) -> str:
+        value = self.value(column, number)
+        return (
+            f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+            if isinstance(value, dt.datetime)
+            else f"{value:.10g}"
+        )
 
     def split(self, columns: Array) -> tuple[Array, Array]:
         """Return those of the columns that hold numbers or times, and those that hold categories."""
@@ -88,7 +107,7 @@ class Schema(Record, tag="schema"):
             was, now = self.kind(column), table.kinds.get(column, NUMBERS)
             positions = self._positions.get(column, {})
             if was == now == CATEGORIES:
-                own = table.categories[column]
+                own = table.details[column]
                 values[:, column] = recoded(own.values, own.levels, positions)
             elif was == CATEGORIES and now == NUMBERS and self._has_numbers(values, column):
                 numbers, codes = np.unique(values[:, column], return_inverse=True)
@@ -156,9 +175,11 @@ class SchemaTally:
             j: LevelTally(
                 frozenset(c.levels), len(c.levels), int(np.count_nonzero(c.values >= 0)), c.declared
             )
-            for j, c in table.categories.items()
+            for j, c in table.details.items()
+            if c.levels
         }
-        return cls(schema, tallies)
+        zones = {j: c.zone for j, c in table.details.items() if c.zone}
+        return cls(replace(schema, zones=zones) if zones else schema, tallies)
 
     def __add__(self, other: SchemaTally) -> SchemaTally:
         kinds, tallies = {}, dict(self.tallies)
@@ -172,7 +193,9 @@ class SchemaTally:
                 kinds[column] = both[0]
         for column, tally in other.tallies.items():
             tallies[column] = tallies[column] + tally if column in tallies else tally
-        return SchemaTally(replace(self.schema, kinds=kinds), tallies)
+        return SchemaTally(
+            replace(self.schema, kinds=kinds, zones=other.schema.zones | self.schema.zones), tallies
+        )
 
     def settled(self) -> Schema:
         names = self.schema.names if self.tallies else []

@@ -15,8 +15,8 @@ class Table(NamedTuple):
     values: Matrix
     #: The position and kind of each column that does not hold numbers.
     kinds: dict[int, str]
-    #: The columns of categories, whose values are positions among their own levels.
-    categories: dict[int, Column]
+    #: The columns that have a zone, or levels of their own that their values are positions in.
+    details: dict[int, Column]
 
 
 def is_lazy(data: Any) -> bool:
@@ -30,22 +30,22 @@ def is_frame(X: Any) -> bool:
 def read_table(X: Any, min_rows: int = 1) -> Table:
     """Convert X, copying it only if its type demands that. NaN is left for the caller to find."""
     kinds: dict[int, str] = {}
-    categories: dict[int, Column] = {}
+    details: dict[int, Column] = {}
     if sparse.issparse(X):
         X = sparse.csr_array(X)
         if not X.has_canonical_format:  # scipy would otherwise tidy the caller's arrays in place
             X = X.copy()
             X.sum_duplicates()
     elif is_frame(X):
-        X, kinds, categories = _read_frame(nw.from_native(X, eager_only=True))
+        X, kinds, details = _read_frame(nw.from_native(X, eager_only=True))
     elif hasattr(X, "to_frame"):
         raise not_a_table(X)
     else:
-        X, kinds, categories = _read_array(X)
+        X, kinds, details = _read_array(X)
     if X.ndim != 2 or X.shape[0] < min_rows or X.shape[1] == 0 or X.dtype.kind not in "fiub":
         # scikit-learn's wording for these faults is what its users know.
         X = check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=min_rows)
-    return Table(X, kinds, categories)
+    return Table(X, kinds, details)
 
 
 def not_a_table(X: Any) -> ValueError:
@@ -86,4 +86,4 @@ def _join(columns: list[Column], n_rows: int) -> Table:
     for position, column in enumerate(columns):
         values[:, position] = column.values
     kinds = {j: c.kind for j, c in enumerate(columns) if c.kind != NUMBERS}
-    return Table(values, kinds, {j: c for j, c in enumerate(columns) if c.levels})
+    return Table(values, kinds, {j: c for j, c in enumerate(columns) if c.levels or c.zone})

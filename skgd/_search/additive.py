@@ -9,16 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from skgd._caching import cached_property
-from skgd._data import MemoryRows, dense, is_dense, spread, take_columns
-from skgd._objective import Task
+from skgd._data import Block, MemoryRows, dense, dot, is_dense, spread, take_columns
+from skgd._objective import Jacobian, Task
 from skgd._search.draft import Draft
 from skgd._search.strengths import Posterior, learn_strengths
 from skgd._types import Array, Matrix
+from skgd.features.additive import SlopeBasis
 from skgd.features.basis import Basis, Expansion, Group
 from skgd.features.sums import Sum
 
 # A group with fewer degrees of freedom than this is shrunk to nothing.
 NOTHING = 0.05
+# Newton steps for the first strengths.
+FIRST_STEPS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Tabulated(Basis):
 
     members: Sum
     matrix: Array
-    takes_missing = True
+    takes_missing = is_centred = True
 
     @property
     def n_terms(self) -> int:
@@ -52,15 +55,20 @@ class Tabulated(Basis):
 @dataclass(frozen=True, eq=False)
 class AdditiveModel:
     task: Task
-    #: Parts that have parameters or are wide come first, as they are, and then the others.
+    #: Parts that are wide or standardised come first, as they are, and then the others.
     loose: tuple[Basis, ...]
     tabulated: Tabulated
     posterior: Posterior
 
     @classmethod
-    def of(
-        cls, task: Task, parts: Sequence[Basis], strengths: dict[str, float], n_steps: int
-    ) -> AdditiveModel:
+    def of(cls, task: Task, parts: Sequence[Basis]) -> AdditiveModel:
+        # At first each group may explain about as much as any other.
+        count = task.count or task.rows.count
+        strengths = {
+            g.name: len(parts) * max(len(g.terms) * g.standardised, 1) / count
+            for p in parts
+            for g in p.groups
+        }
         block = task.rows.sample(task.rows.n_rows).whole()
         numbers = np.arange(len(block.y), dtype=np.float64)[:, None]
         X = (
@@ -74,7 +82,9 @@ class AdditiveModel:
         tabulated = _tabulate(X, None, [part for part in parts if _is_tabulated(part)])
         objective = task.objective(Sum((*loose, tabulated)))
         start = objective.evaluate(objective.null_theta())
-        return cls(task, loose, tabulated, learn_strengths(objective, start, n_steps))
+        return cls(
+            task, loose, tabulated, learn_strengths(objective, start, _steps(task, FIRST_STEPS))
+        )
 
     @cached_property
     def draft(self) -> Draft:
@@ -82,8 +92,8 @@ class AdditiveModel:
 
     @cached_property
     def parts(self) -> list[Basis]:
-        """In the order of the weights, at the fitted parameters."""
-        return [*self.draft.basis.parts[:-1], *self.tabulated.members.parts]
+        """In the order of the weights."""
+        return [*self.loose, *self.tabulated.members.parts]
 
     @property
     def rows(self) -> MemoryRows:
@@ -119,19 +129,69 @@ class AdditiveModel:
             self.task, loose, tabulated, learn_strengths(objective, start, n_steps, update)
         )
 
-    def vanished(self) -> list[Basis]:
-        """Return the parts that are shrunk to nothing."""
-        dof = self.posterior.dof
+    def steps(self, n_steps: int) -> int:
+        return _steps(self.task, n_steps)
+
+    @property
+    def lasting(self) -> list[Basis]:
+        """The parts that are not shrunk to nothing. The first, which has the slopes, always stays."""
+        dof, (first, *others) = self.posterior.dof, self.parts
         return [
-            part
-            for part in self.parts
-            if part.groups and all(g.own and dof.get(g.name, 0) < NOTHING for g in part.groups)
+            first,
+            *(
+                p
+                for p in others
+                if any(not g.own or dof.get(g.name, 0) > NOTHING for g in p.groups)
+            ),
         ]
+
+    @cached_property
+    def derivatives(self) -> tuple[Array, Array]:
+        """The gradient and the curvature of each row's loss, weighted by its count, per output."""
+        objective = self.posterior.objective
+        design, loss, theta = objective.design, objective.loss, self.posterior.point.theta
+
+        def both(block: Block) -> Array:
+            jacobian = Jacobian(design, loss, theta, block)
+            return np.concatenate([jacobian.gradients(), jacobian.own_curvature()]).T
+
+        assert isinstance(objective.rows, MemoryRows)
+        joined = objective.rows.map(both, objective.width).T * (objective.count / objective.weight)
+        return tuple(np.split(np.ascontiguousarray(joined), 2))
+
+    def effect(self, parts: Sequence[Basis]) -> Array:
+        """Return what some of the parts add to the scores of the rows."""
+        total = np.zeros((len(self.draft.weights), self.rows.n_rows))
+        for part in parts:
+            total += dot(
+                self.coefficients[part],
+                part.expand(self.rows.X, part.params).terms,
+                transposed=True,
+            )
+        return total
+
+    def slopes(self, column: int) -> Array:
+        """Return each output's slope along a column."""
+        found = (
+            self.coefficients[p][:, p.columns == column]
+            for p in self.parts
+            if isinstance(p, SlopeBasis)
+        )
+        return np.hstack(list(found)).sum(axis=1)
+
+    def start_of(self, part: Basis) -> int:
+        """Return where a part's coefficients begin in a row of weights."""
+        return 1 + sum(other.n_terms for other in self.parts[: self.parts.index(part)])
+
+
+def _steps(task: Task, n_steps: int) -> int:
+    """Steps on a quadratic are cheap, and make one update of the strengths each."""
+    return 3 * n_steps if task.loss.quadratic else n_steps
 
 
 def _is_tabulated(part: Basis) -> bool:
     """A standardised group may be sparse or far from zero, which a design deals with."""
-    return not (part.is_wide or len(part.params) or any(g.standardised for g in part.groups))
+    return not (part.is_wide or any(g.standardised for g in part.groups))
 
 
 def _tabulate(X: Matrix, old: Tabulated | None, parts: list[Basis]) -> Tabulated:

@@ -8,6 +8,7 @@ import numpy as np
 
 from skgd._search.score_test import ScoreTest, threshold
 from skgd._search.spectrum import Spectrum, widened
+from skgd._search.standing import FEWEST_TURNS
 from skgd._types import Array
 from skgd.features.cycles import SEPARATION
 
@@ -15,8 +16,8 @@ from skgd.features.cycles import SEPARATION
 FALSE_ALARM = 0.01
 # Peaks that are tested beside those that could be taken: aliases and fringes can be as high.
 RIVALS = 6
-# Other terms hide slow waves from the periodogram, so these, in cycles per span, are always tried
-# on so many of the most promising columns.
+# Other terms hide slow waves from the periodogram, so where a wave must be found these, in cycles
+# per span, are always tried on so many of the most promising columns.
 SLOW, SLOW_COLUMNS = np.array([0.5, 0.75, 1, 1.5, 2, 2.5, 3]), 8
 # A column carries at most one automatic wave for this many distinct values.
 VALUES_PER_WAVE = 8
@@ -39,9 +40,15 @@ class Candidates:
     def angular(self) -> Array:
         return self.frequencies * [spectrum.axis.unit for spectrum in self.spectra]
 
-    def dispersion(self, test: ScoreTest) -> Array:
-        """Return the noise by the periodogram's own level, which repeated rows do not fool."""
+    def dispersion(self, test: ScoreTest, local: bool = False) -> Array:
+        """Return the noise by the periodogram's own level, which repeated rows do not fool.
+
+        If it may be `local`, it is no more than the level near each frequency.
+        """
         levels = np.array([spectrum.level for spectrum in self.spectra]).T
+        if local:
+            pairs = zip(self.spectra, self.frequencies, strict=True)
+            levels = levels * [min(spectrum.background(f), 1) for spectrum, f in pairs]
         return np.maximum(levels / test.mass[:, None], test.least_dispersion[:, None])
 
     def needed(self, chance: float, freedom: int) -> Array:
@@ -49,6 +56,14 @@ class Candidates:
         trials = np.array([spectrum.trials(frequency) for spectrum, frequency in pairs])
         n_level = np.array([spectrum.n_level for spectrum in self.spectra])
         return widened(threshold(chance / trials, freedom), n_level)
+
+
+def standing_peaks(spectrum: Spectrum, most: int, chance: float) -> tuple[Array, Array]:
+    """Return the highest peaks that, by a rough level of the noise near them, could be cycles."""
+    frequencies, powers = spectrum.peaks(0, most, standing=-np.log(chance))
+    enough = np.log(spectrum.trials(frequencies) / chance) / len(spectrum.level) ** 0.5
+    usable = (frequencies >= FEWEST_TURNS) & (powers > enough * spectrum.background(frequencies))
+    return frequencies[usable], powers[usable]
 
 
 class Shortlist:
@@ -61,19 +76,25 @@ class Shortlist:
 
     def add(self, spectrum: Spectrum, angular: Array) -> None:
         """Consider a column that has waves of the given `angular` frequencies already."""
-        taken = angular / spectrum.axis.unit
-        if not self.forced and len(taken) >= spectrum.axis.n_values // VALUES_PER_WAVE:
+        axis = spectrum.axis
+        taken, most = angular / axis.unit, 2 * self.size + len(angular)
+        if self.forced:
+            frequencies, powers = spectrum.peaks(0, most)
+            slow = SLOW[_apart(SLOW, taken) & (axis.top > SLOW) & (axis.bottom <= SLOW)]
+            self.slow.append(
+                (spectrum.power[: int(SLOW[-1] / spectrum.step) + 1].max(), spectrum, slow)
+            )
+            self.slow = sorted(self.slow, key=lambda entry: -entry[0])[:SLOW_COLUMNS]
+        elif len(taken) < axis.n_values // VALUES_PER_WAVE:
+            frequencies, powers = standing_peaks(spectrum, most, chance=0.3)
+        else:
             return
-        frequencies, powers = spectrum.peaks(0 if self.forced else 3, 2 * self.size + len(taken))
         margins = powers - np.log(spectrum.trials(frequencies))
-        usable = _apart(frequencies, taken) & ((margins > 0) | self.forced)
-        self.peaks += [(margins[j], spectrum, frequencies[j]) for j in np.flatnonzero(usable)]
-        promise = spectrum.power[: int(SLOW[-1] / spectrum.step) + 1].max()
-        self.slow.append(
-            (promise, spectrum, SLOW[_apart(SLOW, taken) & (spectrum.axis.top > SLOW)])
-        )
+        self.peaks += [
+            (margins[j], spectrum, frequencies[j])
+            for j in np.flatnonzero(_apart(frequencies, taken))
+        ]
         self.peaks = sorted(self.peaks, key=lambda entry: -entry[0])[: self.size]
-        self.slow = sorted(self.slow, key=lambda entry: -entry[0])[:SLOW_COLUMNS]
 
     def candidates(self) -> Candidates:
         entries = [(spectrum, frequency) for _, spectrum, frequency in self.peaks]

@@ -9,11 +9,13 @@ import numpy as np
 
 from skgd._objective import Objective, Task
 from skgd._penalty import Penalty
+from skgd._search.additive import AdditiveModel
 from skgd._search.auto import choose_terms
 from skgd._search.draft import Draft
 from skgd._search.forward import search
 from skgd._search.loose_fit import head_start
 from skgd._search.strengths import learn_strengths, relaxed
+from skgd._search.time import with_jumps
 from skgd.features.basis import Basis
 from skgd.features.sums import Sum
 from skgd.solvers.problem import Point
@@ -40,6 +42,8 @@ def choose_before_descent(task: Task, basis: Sum) -> Choice:
         draft: Draft | None = choose_terms(plain, _for_strengths(plain.on_representative_rows()))
     else:
         basis, draft = search(plain, basis)
+        if any(part.pending == "jumps" for part in basis.parts):
+            basis, draft = _with_jumps(plain, basis), None
         draft = _with_strengths(plain, basis, draft) or draft
     if draft is None:
         return Choice(basis, task.penalty, None)
@@ -74,6 +78,17 @@ def _with_settled_sides(task: Task, part: Basis) -> Basis:
         Sum.of(_with_settled_sides(task, p) for p in side.parts) for side in (part.left, part.right)
     )  # type: ignore[attr-defined]
     return part.with_sides(*(search(task, side, polish=True)[0] for side in sides))  # type: ignore[attr-defined]
+
+
+def _with_jumps(task: Task, basis: Sum) -> Sum:
+    """Put each trend's jumps behind it."""
+    sampled = _for_strengths(task.on_representative_rows())
+    model, parts = AdditiveModel.of(sampled, [part.held() for part in basis.parts]), []
+    for part in basis.parts:
+        grown = with_jumps(model, task.stats, part.columns[0]) if part.pending == "jumps" else model
+        parts += [part, *(new for new in grown.parts if new not in model.parts)]
+        model = grown
+    return Sum(tuple(parts))
 
 
 def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None:

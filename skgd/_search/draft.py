@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._model import Design
 from skgd._objective import Objective, Task
 from skgd._search.loose_fit import head_start, loose_fit
 from skgd._types import Array
@@ -29,8 +28,6 @@ class Draft:
     task: Task
     objective: Objective
     point: Point
-    #: By the position of a part, the columns on which it has no more waves to find.
-    searched: dict[int, list[int]] = field(default_factory=dict)
     #: The basis for the real fit, with the same terms, if the objective's only stands in for it.
     chosen: Sum | None = None
 
@@ -110,13 +107,7 @@ class Draft:
 
     def extended(self, position: int, part: Basis, guess: Array) -> Draft:
         """Replace one part by one that has more terms at its end."""
-        added = np.arange(self.weights.shape[1], guess.shape[1])
+        n_new = part.n_terms - len(self.span(position))
+        added = self.weights.shape[1] + np.arange(n_new)
+        guess = np.pad(guess, [(0, 0), (0, self.weights.shape[1] + n_new - guess.shape[1])])
         return self.changed(position, part, np.append(self.span(position), added), guess)
-
-    def remarked(self, position: int, part: Basis) -> Draft:
-        """Replace one part by one with the same terms, which may learn other frequencies."""
-        old = self.objective.design
-        design = Design(self.basis.replaced(position, part), old.shift, old.origin)
-        theta = np.append(self.weights, design.basis.params)
-        point = Point(theta, self.point.value, np.zeros(len(theta)))  # a fit has no slope left
-        return Draft(self.task, replace(self.objective, design=design), point)

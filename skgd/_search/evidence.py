@@ -83,6 +83,35 @@ def choose(
     return chosen
 
 
+def wald_evidence(model: AdditiveModel, terms: Array) -> float:
+    """Return half the χ² statistic of some of the model's weights."""
+    posterior = model.posterior
+    if not np.isin(terms, posterior.curvature.core).all():
+        return np.inf
+    coef = model.draft.weights[:, terms]
+    solved = np.linalg.solve(_covariances(model, terms), coef[..., None])[..., 0]
+    return float(
+        ((coef * solved).sum(axis=1) / posterior.dispersion).sum() * posterior.objective.count / 2
+    )
+
+
+def evidence_of(model: AdditiveModel, part: Basis) -> float:
+    """Return that of a part that is in: its posterior density at 0 over its prior's (Savage-Dickey)."""
+    terms, objective = model.start_of(part) + np.arange(part.n_terms), model.posterior.objective
+    terms = terms[~objective.frozen[terms]]
+    if np.isinf(wald := wald_evidence(model, terms)):
+        return wald
+    root = np.sqrt(objective.net.ridge[terms])
+    return wald + np.linalg.slogdet(_covariances(model, terms) * root * root[:, None])[1].sum() / 2
+
+
+def _covariances(model: AdditiveModel, terms: Array) -> Array:
+    curvature = model.posterior.curvature
+    own = curvature.core.searchsorted(terms)
+    blocks = curvature.inverses[:, own][:, :, own]
+    return blocks + np.eye(len(own)) * (blocks.diagonal(axis1=1, axis2=2) == 0)[:, None]
+
+
 def _quadratic_model(model: AdditiveModel, candidates: Sum) -> tuple[Array, Array, Array]:
     """Return per output the candidates' curvature and gradient, once the model's terms have adapted."""
     posterior, objective = model.posterior, model.posterior.objective

@@ -33,11 +33,11 @@ def search(task: Task, basis: Sum, polish: bool = False) -> tuple[Sum, Draft | N
 
     To `polish` is to fit its parameters even if there was not.
     """
-    pending = [part.pending for part in basis.parts]
+    pending = [part.pending for part in basis.parts if part.pending in SEARCHES]
     if not any(pending) and not (polish and len(basis.params)):
         return basis, None
     # Chosen terms stay as the search leaves them, so they must not depend on a sample.
-    may_sample = set(pending) <= {None, "frequencies"}
+    may_sample = set(pending) <= {"frequencies"}
     task, silent = _for_search(task, basis, may_sample), Sum.of(map(_silenced, basis.parts))
     large = may_sample and task.rows.n_rows > 4 * SAMPLE_ROWS
     draft = (_from_sample(task, silent) if large else None) or _complete(Draft.first(task, silent))
@@ -91,6 +91,8 @@ def _silenced(part: Any) -> Any:
 
 
 def _unsilenced(part: Any, before: Any) -> Any:
+    if before.pending == "cycles":
+        return replace(part, axes={})
     if part.pending != "frequencies":
         return part
     return part.with_params(np.where(part.unplaced, before.params, part.params))

@@ -92,6 +92,7 @@ class ScoreTest:
         needed: Callable[[int], Array],
         most: int,
         rivals: Array | None = None,
+        dynamic_range: float = DYNAMIC_RANGE,
     ) -> list[int]:
         """Take groups greedily while one has more evidence than ``needed(number taken)``.
 
@@ -114,7 +115,7 @@ class ScoreTest:
             if not margin[best] > 0:
                 break
             chosen.append(best)
-            floor = max(floor, DYNAMIC_RANGE * evidence[best])
+            floor = max(floor, dynamic_range * evidence[best])
             open_[best] = False
             if rivals is not None:
                 open_ &= ~rivals[best]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skgd._data import SLOWEST
+from skgd._data import SLOWEST, Axis
 from skgd._search.candidates import FALSE_ALARM, RIVALS, SLOW, SLOW_COLUMNS, STIFFNESS, Candidates
 from skgd._search.draft import Draft
 from skgd._search.score_test import DYNAMIC_RANGE, ScoreTest
@@ -17,6 +17,10 @@ from skgd.features.waves import SingleWaveBasis
 CLEAR_LEAD = 0.3
 # For that, so many frequencies per cycle per span will do. They show this share of any peak.
 COARSE, SHOWN = 2, 0.8
+# So many spans from zero, descent cannot polish a frequency, so a wave gets an origin of its own.
+FAR_SPANS = 5
+# Nearer, it gets one only for this much more evidence, and this share of all there is.
+ORIGIN_EVIDENCE, ORIGIN_SHARE = 6, 0.03
 
 
 def place_single(draft: Draft, _: int) -> Draft:
@@ -28,25 +32,39 @@ def place_single(draft: Draft, _: int) -> Draft:
     ]
     if not waiting or draft.exact:
         return draft
-    own = {s.column: s for s in spectra(draft, sorted({one[2] for one in waiting}), phased=True)}
+    axes = {column: draft.task.stats.axis(column) for *_, column in waiting}
+    own = {spectrum.column: spectrum for spectrum in spectra(draft, axes, phased=True)}
     waiting = sorted(waiting, key=lambda one: -own[one[2]].power.max())
     owners, bases, lists, frequencies = [], [], [], []
     for position, wave, column in waiting[:SLOW_COLUMNS]:
         part, spectrum = draft.part(position), own[column]
-        tried = _in_phase(spectrum, part)
-        owners += [(position, wave)] * len(tried)
+        tried, origins = _in_phase(spectrum, part)
+        owners += [(position, wave, origin) for origin in origins]
         repeated = replace(part, waves=part.waves[[wave] * len(tried)])
-        bases.append(repeated.with_params(tried * spectrum.axis.unit))
+        bases.append(
+            repeated.changed(
+                frequency=tried * spectrum.axis.unit, origin=origins, parent=np.arange(len(tried))
+            )
+        )
         lists += [spectrum] * len(tried)
         frequencies.append(tried)
     found = Candidates(lists, np.concatenate(frequencies))
     test = ScoreTest(draft, Sum.of(bases), 1, STIFFNESS)
     needed = found.needed(FALSE_ALARM / len(waiting), test.freedom)
+    handicaps = [ORIGIN_EVIDENCE + ORIGIN_SHARE * s.power.max() for s in lists]
+    needed += np.where(
+        [
+            origin != 0 and not _is_far(s.axis)
+            for (*_, origin), s in zip(owners, lists, strict=True)
+        ],
+        handicaps,
+        0,
+    )
     # Only one per round: what a loosely fitted first wave leaves could pass for a second.
     chosen = test.choose(found.dispersion(test), lambda _: needed, 1)
     if not chosen:
         return draft
-    position, wave = owners[chosen[0]]
+    position, wave, origin = owners[chosen[0]]
     part, sources = draft.part(position), draft.span(position)
     params, unplaced = part.params.copy(), part.unplaced.copy()
     params[wave], unplaced[wave], sources[wave] = (
@@ -54,7 +72,8 @@ def place_single(draft: Draft, _: int) -> Draft:
         False,
         draft.weights.shape[1],
     )
-    placed = replace(part.with_params(params), unplaced=unplaced)
+    origins = np.where(np.arange(len(params)) == wave, origin, part.waves["origin"])
+    placed = replace(part.with_params(params), unplaced=unplaced).changed(origin=origins)
     return draft.changed(position, placed, sources, test.weights_with(chosen))
 
 
@@ -65,7 +84,9 @@ def is_decisive(draft: Draft) -> bool:
     parts = _single_waves(draft)
     terms = np.concatenate([draft.span(position) for position, _ in parts])
     columns = np.concatenate([part.waves["column"] for _, part in parts])
-    for spectrum in spectra(draft, np.unique(columns).tolist(), fineness=COARSE):
+    for spectrum in spectra(
+        draft, {j: draft.task.stats.axis(j) for j in columns.tolist()}, fineness=COARSE
+    ):
         weakest = spectrum.lines(draft.weights[:, terms[columns == spectrum.column]]).min()
         if spectrum.power.max() / SHOWN > CLEAR_LEAD * weakest:
             return False
@@ -76,11 +97,16 @@ def _single_waves(draft: Draft) -> list[tuple[int, SingleWaveBasis]]:
     return [(i, p) for i, p in enumerate(draft.basis.parts) if isinstance(p, SingleWaveBasis)]
 
 
-def _in_phase(spectrum: Spectrum, part: SingleWaveBasis) -> Array:
-    """Return frequencies to try for a wave without a phase.
+def _is_far(axis: Axis) -> bool:
+    return abs(axis.low + axis.span / 2) > FAR_SPANS * axis.span
 
-    Far from the column's origin, a small change of frequency is a large change of phase. So beside
-    each peak come the two nearest frequencies at which the wave has the peak's phase.
+
+def _in_phase(spectrum: Spectrum, part: SingleWaveBasis) -> tuple[Array, Array]:
+    """Return frequencies and origins to try for a wave without a phase.
+
+    Away from the origin, a small change of frequency is a change of phase. So beside each peak come
+    the two nearest frequencies at which the wave has the peak's phase. If zero lies outside the data,
+    as for timestamps, there comes also the peak itself, with an origin that gives it its phase.
     """
     axis = spectrum.axis
     peaks, _ = spectrum.peaks(spectrum.power.max() * DYNAMIC_RANGE, RIVALS)
@@ -93,4 +119,8 @@ def _in_phase(spectrum: Spectrum, part: SingleWaveBasis) -> Array:
     lag = (phase - peaks * turn) % np.pi
     shifts = np.array([lag, lag - np.pi]) / turn
     matched = (peaks + shifts)[np.abs(shifts) < 0.6]
-    return np.clip(np.append(peaks, matched), SLOWEST, axis.top)
+    plain = np.empty(0) if _is_far(axis) else np.append(peaks, matched).clip(SLOWEST, axis.top)
+    if axis.low < 0 < axis.low + axis.span:
+        return plain, 0 * plain
+    origins = axis.low + axis.span / 2 - (phase % np.pi) / (peaks * axis.unit)
+    return np.append(plain, peaks), np.append(0 * plain, origins)

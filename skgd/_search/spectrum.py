@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
+from skgd._caching import cached_property
 from skgd._data import SLOWEST, Axis, Block, MemoryRows, spread
 from skgd._model import Design
 from skgd._objective import Jacobian
@@ -24,6 +27,8 @@ MAX_BINS = 2**19
 CHUNK_VALUES = 2**18
 # So many of the highest values may be signal, and are left out of a noise level.
 SIGNALS = 10
+# A band of the background has at least so many cycles per span, or this share of its frequency.
+BAND_CELLS, BAND_SHARE = 10, 0.4
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Spectrum:
         levels = unit**2
         for output, own in enumerate(sums):  # one at a time, to spare memory
             size = float(np.abs(own).max()) or 1.0
-            values = fft.rfft(own / size, length)[:n_kept]
+            values = fft.rfft((own / size).astype(np.float32, copy=False), length)[:n_kept]
             own_power = values.real**2 + values.imag**2
             noise, n_level = noise_level(own_power[fineness::fineness], SIGNALS)
             level = max(float(noise), 1e-20)
@@ -71,11 +76,39 @@ class Spectrum:
                 squares += values**2
         return cls(column, axis, step, squares, levels, n_level, power, mass)
 
-    def peaks(self, least: float, most: int) -> tuple[Array, Array]:
-        """Return the frequencies and powers of the `most` highest peaks above `least`."""
+    @cached_property
+    def _bands(self) -> tuple[Array, Array]:
+        """The middle of bands that widen with the frequency, and the log of the noise in each."""
+        power, edges = self.power[:: round(1 / self.step)], [1]
+        while edges[-1] < len(power):
+            edges.append(edges[-1] + max(BAND_CELLS, int(BAND_SHARE * edges[-1])))
+        spans = [(a, b) for a, b in pairwise(edges) if a == 1 or len(power) - a > BAND_CELLS // 2]
+        # The median of exponential powers is log 2 of their mean, and that of averaged ones nearer.
+        medians = [np.median(power[min(a, len(power) - 1) : b]) for a, b in spans] or [1.0]
+        middles = (
+            np.array([(a + min(b, len(power))) / 2 for a, b in spans] or [1.0])
+            * round(1 / self.step)
+            * self.step
+        )
+        return np.log(middles), np.log(
+            np.maximum(medians, 1e-12) / np.log(2) ** (1 / len(self.level))
+        )
+
+    def background(self, frequency: Any) -> Any:
+        """Return the noise's power near a frequency, roughly. It is 1 everywhere for white noise."""
+        return np.exp(np.interp(np.log(frequency), *self._bands))
+
+    def peaks(self, least: float, most: int, standing: float = 0) -> tuple[Array, Array]:
+        """Return the frequencies and powers of the `most` highest peaks above `least`.
+
+        They must also be `standing` times as high as the `background`.
+        """
         power = self.power
         tops = 1 + np.flatnonzero(power[1:-1] > least)
         tops = tops[(power[tops] > power[tops - 1]) & (power[tops] >= power[tops + 1])]
+        tops = tops[(tops * self.step > self.axis.bottom - 0.5) | (self.axis.bottom <= SLOWEST)]
+        if standing:
+            tops = tops[power[tops] > standing * self.background(tops * self.step)]
         left, middle, right = (np.sqrt(power[tops + i], dtype=np.float64) for i in (-1, 0, 1))
         offset = np.nan_to_num((left - right) / (2 * (left - 2 * middle + right)))
         height = (middle - (left - right) * offset / 4) ** 2
@@ -84,7 +117,7 @@ class Spectrum:
             frequency, height = np.append(frequency, self.axis.top), np.append(height, power[-1])
         # Of aliases that are equally high, the slowest is the one to take.
         order = np.argsort(-height / (1 + frequency) ** 0.02, kind="stable")[:most]
-        return np.clip(frequency[order], SLOWEST, self.axis.top), height[order]
+        return np.clip(frequency[order], self.axis.bottom, self.axis.top), height[order]
 
     def lines(self, amplitudes: Array) -> Array:
         """Return the power that waves would have here, were they left out of the model."""
@@ -113,14 +146,12 @@ def widened(needed: Array, n_level: float | Array) -> Array:
 
 
 def spectra(
-    draft: Draft, columns: list[int], phased: bool = False, fineness: int = OVERSAMPLING
+    draft: Draft, axes: dict[int, Axis], phased: bool = False, fineness: int = OVERSAMPLING
 ) -> Iterator[Spectrum]:
-    objective, stats = draft.objective, draft.task.stats
-    design = objective.design
+    objective, design = draft.objective, draft.objective.design
     groups: list[list[tuple[int, Axis]]] = []
     room = 0
-    for column in columns:
-        axis = stats.axis(column)
+    for column, axis in axes.items():
         if room <= 0:
             groups.append([])
             room = MAX_BINS
@@ -161,7 +192,5 @@ def _bin(
         residuals = residuals / unit[:, None]
         mass += curvatures.sum(axis=1)
         for (column, axis), own in zip(axes, sums, strict=True):
-            bins = axis.bins(chunk.column(column))
-            for total, row in zip(own, residuals, strict=True):
-                total += np.bincount(bins, row, len(total))
+            own += axis.sums(chunk.column(column), residuals)
     return mass, *sums

@@ -117,7 +117,7 @@ def learn_strengths(
             curvature, theta = data.plus(ridge), point.theta
             if whole:
                 move = -curvature.solve(slope + ridge * theta, ~objective.frozen & objective.linear)
-                theta = theta + _shared_out(objective, move, freedom)
+                theta = theta + freedom * move
             dof = freedom * groups.sums(_degrees_of_freedom(objective, data, curvature, ridge))
             if not n_updates:
                 break
@@ -188,14 +188,6 @@ def _newton_step(
         objective, point, objective.region(point.theta, point.gradient), curvature, 0, False
     )
     return backtrack(objective, plan)[0], plan.length
-
-
-def _shared_out(objective: Objective, move: Array, freedom: float) -> Array:
-    """Under softmax each class's own move does part of the others' work."""
-    if objective.loss.coupled:
-        weights = objective.design.split(move)[0]
-        weights[:] = (weights - weights.mean(axis=0)) * freedom
-    return move
 
 
 def _dispersion(objective: Objective, point: Point, dof: float) -> Array:

@@ -2,9 +2,10 @@
 
 from skgd.features.additive import Categories, Spline
 from skgd.features.base import FeatureMap, Function, Joined, Product
-from skgd.features.basis import Cycle
 from skgd.features.cycles import Cycles
 from skgd.features.polynomial import Linear, Quadratic
+from skgd.features.shapes import Cycle
+from skgd.features.trend import Trend
 from skgd.features.waves import Cosine, Sine
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "Quadratic",
     "Sine",
     "Spline",
+    "Trend",
 ]

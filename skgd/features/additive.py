@@ -89,17 +89,24 @@ class SlopeBasis(Basis, tag="slopes"):
     #: Two rows, which are infinite for a term that goes on.
     bounds: Array
     saw_missing: Array
+    name: str = "slopes"
     takes_missing = True
 
     @classmethod
-    def of(cls, stats: ColumnStats, columns: Array, held: Any = ()) -> SlopeBasis:
+    def of(
+        cls, stats: ColumnStats, columns: Array, held: Any = (), name: str = "slopes"
+    ) -> SlopeBasis:
         means, missing = stats.moments.mean[columns], stats.has_missing[columns]
         for j in np.flatnonzero(missing):
             present = stats.distribution(columns[j])
             means[j] = present.values @ present.shares if len(present.values) else 0
         ends = np.nan_to_num(np.array(stats.range)[:, columns])
         return cls(
-            columns, means, np.where(np.isin(columns, held), ends, [[-np.inf], [np.inf]]), missing
+            columns,
+            means,
+            np.where(np.isin(columns, held), ends, [[-np.inf], [np.inf]]),
+            missing,
+            name,
         )
 
     @property
@@ -108,7 +115,7 @@ class SlopeBasis(Basis, tag="slopes"):
 
     @property
     def groups(self) -> tuple[Group, ...]:
-        return (Group("slopes", np.arange(self.n_terms), "slope", own=True, standardised=True),)
+        return (Group(self.name, np.arange(self.n_terms), self.name, own=True, standardised=True),)
 
     def expand(self, X: Matrix, params: Array) -> Expansion:
         terms = X[:, self.columns]

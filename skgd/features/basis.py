@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from skgd._data import ColumnStats, dense
 from skgd._types import Array, Matrix
+from skgd.features.shapes import Shape
 from skgd.features.text import Line
 from skgd.storage import Record
 
@@ -53,26 +53,6 @@ class Group(NamedTuple):
         return cls(PLAIN_GROUPS[kind], terms, kind, standardised=True)
 
 
-@dataclass(frozen=True)
-class Cycle:
-    """``amplitude · sin(2π·x / period + phase)``, where x is the value of `column`.
-
-    Attributes
-    ----------
-    column : str or int
-        The column's name, or its position if X had no names.
-    period : float
-        In the column's unit; in days for times.
-    amplitude, phase : float or ndarray
-        In the unit of the scores, and in radians. With several outputs, one value for each.
-    """
-
-    column: str | int
-    period: float
-    amplitude: Any
-    phase: Any
-
-
 class Basis(Record):
     """The terms that a fit works with. A subclass defines `n_terms`, `expand` and `names`.
 
@@ -82,6 +62,8 @@ class Basis(Record):
 
     #: Whether the terms are X itself.
     is_identity = False
+    #: Whether its terms are sure to be near zero, so that they need no shift.
+    is_centred = False
     #: Whether its terms are sparse, and too many for a matrix of their curvature.
     is_wide = False
     #: Whether it gives a missing value in one of its `columns` an effect.
@@ -137,6 +119,14 @@ class Basis(Record):
     def with_params(self, params: Array) -> Self:
         return self
 
+    def held(self) -> Self:
+        """Return the basis with its parameters fixed, as far as it can do that."""
+        return self
+
+    def released(self) -> Self:
+        """Undo `held`."""
+        return self
+
     def without_frequency_search(self, stats: ColumnStats) -> Self:
         """Return the basis with all the parameters that a search would add, unset."""
         return self
@@ -188,7 +178,7 @@ class Basis(Record):
         named = zip(coef, self.names(columns), strict=True)
         return [Line(value, name, term=j) for j, (value, name) in enumerate(named)]
 
-    def cycles(self, raw_coef: Array, labels: Sequence[Any]) -> list[Cycle]:
+    def shapes(self, raw_coef: Array) -> list[Shape]:
         return []
 
     def turns(self) -> list[tuple[int, float]]:

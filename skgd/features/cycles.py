@@ -1,15 +1,15 @@
-"""Cycles: a sine and a cosine that share a frequency, and so have a phase."""
+"""Cycles: a sine and a cosine that share a frequency, and perhaps their harmonics."""
 
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
-from skgd._data import ColumnStats, dot, take_columns
+from skgd._data import SAMPLE_ROWS, Axis, ColumnStats, dot, take_columns
 from skgd._schema import DAY
 from skgd._types import Array, Matrix
 from skgd.features.base import BasisMap
@@ -20,9 +20,9 @@ from skgd.features.waves import WaveBasis, new_waves
 
 # Waves closer than this, in cycles per span, cannot be told apart and grow to cancel each other.
 SEPARATION = 1.0
-MAX_CYCLES = 500
-# Drift does not repeat. Below this many cycles per span it is the series' level, which persists.
-SLOW_DRIFT = 4
+MAX_CYCLES, MAX_HARMONICS = 500, 100
+# A deep search takes some milliseconds per column, so it is for up to so many.
+DEEP_COLUMNS = 3
 
 
 class Cycles(BasisMap):
@@ -34,36 +34,70 @@ class Cycles(BasisMap):
         The number of learned cycles, over all chosen columns and on top of `periods`.
         ``"auto"`` adds them while the data supports them.
     periods : sequence of float or timedelta, default=()
-        Fixed periods, each used on every chosen column. For times they are in days.
+        Fixed periods, each used on every chosen column that has more than two values. For times
+        they are in days.
     columns : int, str or list of these, optional
-        Positions or names; all columns by default.
+        Positions or names; all columns by default. Categories are skipped.
+    harmonics : int or "auto", default=1
+        The waves in each cycle, at 1, 2, 3, ... times its frequency, which make up its shape.
+        ``"auto"`` takes those that the data supports.
+    min_period, max_period : float or timedelta, optional
+        The range in which periods are searched for and learned.
     """
 
     def __init__(
-        self, n_cycles: int | str = "auto", periods: Any = (), columns: Any = None
+        self,
+        n_cycles: int | str = "auto",
+        periods: Any = (),
+        columns: Any = None,
+        harmonics: int | str = 1,
+        min_period: Any = None,
+        max_period: Any = None,
     ) -> None:
         self.n_cycles = n_cycles
         self.periods = periods
         self.columns = columns
+        self.harmonics = harmonics
+        self.min_period = min_period
+        self.max_period = max_period
 
     def basis(self, stats: ColumnStats) -> Basis:
-        count: Any = self.n_cycles
-        if count != "auto" and not (isinstance(count, Integral) and 0 <= int(count) <= MAX_CYCLES):
+        n_wanted = _count("n_cycles", self.n_cycles, 0, MAX_CYCLES)
+        harmonics = _count("harmonics", self.harmonics, 1, MAX_HARMONICS)
+        listed = self.periods if np.iterable(self.periods) else [self.periods]
+        periods = np.array([_in_days("periods", period) for period in listed])
+        shortest = 0 if self.min_period is None else _in_days("min_period", self.min_period)
+        longest = np.inf if self.max_period is None else _in_days("max_period", self.max_period)
+        if not shortest < longest:
             raise ValueError(
-                f"n_cycles must be 'auto' or a whole number from 0 to {MAX_CYCLES}, got {count!r}."
+                f"min_period must be below max_period, got {shortest:g} and {longest:g}."
             )
-        periods = list(map(_in_days, self.periods if np.iterable(self.periods) else [self.periods]))
         columns = stats.schema.split(self.positions(stats))[0]
         stats.check_columns(may_miss=~np.isin(np.arange(stats.schema.n_columns), columns))
-        frequencies = np.tile(2 * np.pi / np.array(periods), len(columns))
-        given = new_cycles(np.repeat(columns, len(periods)), frequencies, stats)
+        axes = {int(j): stats.axis(j) for j in columns}
+        varied = [j for j in axes if axes[j].n_values > 2 or not stats.complete]
+        given = new_cycles(
+            np.repeat(varied, len(periods)), np.tile(2 * np.pi / periods, len(varied)), axes
+        )
         given["learned"] = False
-        return CycleBasis(given, len(given), columns, None if count == "auto" else int(count))
+        deep = n_wanted != 0 and sum(axis.searchable for axis in axes.values()) <= DEEP_COLUMNS
+        axes = {j: _searched(stats, j, deep, shortest, longest) for j in axes}
+        basis = CycleBasis(given[:0], 0, columns, n_wanted, harmonics, axes).with_more(given)
+        return replace(basis, n_given=len(basis.waves))
 
 
-def new_cycles(columns: Array, frequencies: Any, stats: ColumnStats) -> Array:
+def _searched(stats: ColumnStats, column: int, deep: bool, shortest: float, longest: float) -> Axis:
+    axis = stats.axis(column)
+    if shortest:
+        axis = axis.up_to(axis.span / shortest)
+    elif deep and axis.searchable and not axis.on_grid:
+        axis = axis.deepened(stats.rows.column_sample(column, SAMPLE_ROWS))
+    return replace(axis, bottom=max(axis.bottom, axis.span / longest))
+
+
+def new_cycles(columns: Array, frequencies: Any, axes: dict[int, Axis]) -> Array:
     """A cycle's origin is at the middle, where its frequency and phase are least entangled."""
-    waves = new_waves(columns, frequencies, stats)
+    waves = new_waves(columns, frequencies, [axes[column] for column in columns])
     waves["origin"] = waves["middle"]
     return waves
 
@@ -75,21 +109,43 @@ class CycleBasis(WaveBasis, tag="cycles"):
     #: Where the search looks, and how many it must find; None for as many as the data supports.
     columns: Array
     n_wanted: int | None
+    #: Per cycle; None for as many as the data supports.
+    harmonics: int | None = 1
+    #: Of the columns, until the search is done.
+    axes: dict[int, Axis] = field(default_factory=dict)
 
     @property
     def n_terms(self) -> int:
         return 2 * len(self.waves)
 
     @property
-    def found(self) -> slice:
-        return slice(self.n_given, None)
+    def found(self) -> Array:
+        """Mark the fundamentals that the search has added."""
+        return (np.arange(len(self.waves)) >= self.n_given) & (self.waves["order"] == 1)
 
     @property
     def pending(self) -> str | None:  # type: ignore[override]
-        return None if self.n_wanted == len(self.waves) - self.n_given else "cycles"
+        open_ = self.harmonics is None or self.n_wanted != np.count_nonzero(self.found)
+        return "cycles" if open_ and self.axes else None
 
-    def with_more(self, waves: Array) -> Self:
-        return replace(self, waves=np.append(self.waves, waves))
+    def with_more(self, fundamentals: Array) -> Self:
+        """Add cycles and, if their number is fixed, then their harmonics."""
+        added = np.arange(len(fundamentals)) + len(self.waves)
+        grown = replace(self, waves=np.append(self.waves, fundamentals))
+        grown.waves["parent"][added] = added
+        orders = np.arange(2, 1 + (self.harmonics or 1))
+        return grown.with_harmonics(added.repeat(len(orders)), np.tile(orders, len(added)))
+
+    def with_harmonics(self, parents: Array, orders: Array) -> Self:
+        harmonics = self.waves[parents]
+        harmonics["order"], harmonics["learned"] = orders, False
+        harmonics["frequency"] *= orders
+        return replace(self, waves=np.append(self.waves, harmonics))
+
+    def only(self, kept: Array) -> Self:
+        waves = self.waves[kept]
+        waves["parent"] = np.cumsum(kept)[waves["parent"]] - 1
+        return replace(self, waves=waves)
 
     def without_frequency_search(self, stats: ColumnStats) -> Self:
         if self.n_wanted is None or (self.n_wanted and len(self.columns) > 1):
@@ -97,28 +153,27 @@ class CycleBasis(WaveBasis, tag="cycles"):
                 "map_params_init cannot say which column each cycle is on. Give each Cycles one "
                 "column and a whole number for n_cycles."
             )
-        return self.with_more(new_cycles(self.columns[:1].repeat(self.n_wanted), np.nan, stats))
+        return self.with_more(new_cycles(self.columns[:1].repeat(self.n_wanted), np.nan, self.axes))
 
     def expand(self, X: Matrix, params: Array) -> Expansion:
         waves = self.waves
         if len(waves) == 0:
             return Expansion(np.empty((X.shape[0], 0)))
         x = np.subtract(take_columns(X, waves["column"]).T, waves["middle"], order="C")
-        frequencies = self.frequencies(params)
-        if waves["drift"].any() and (np.abs(x) > waves["span"] * (0.5 + 1e-13)).any():
-            held, lasts = self._drift_ends()
-            pairs = sincos(self.steps(x.clip(-held, held), frequencies)) * (np.abs(x) <= lasts)
-        else:
-            pairs = sincos(self.steps(x, frequencies))
-        terms, learned = pairs.view(np.float64), waves["learned"]
+        pairs = self.pairs(x, self.frequencies(params))
+        if self.takes_missing and np.isnan(x.sum()):
+            pairs, x = np.nan_to_num(pairs), np.nan_to_num(x)
+        terms, moves = pairs.view(np.float64), self._moves
         if len(params) == 0:
             return Expansion(terms)
-        lever = x.compress(learned, axis=1) + (waves["middle"] - waves["origin"])[learned]
-        moving = pairs.compress(learned, axis=1)
+        lever = x.compress(moves, axis=1) + (waves["middle"] - waves["origin"])[moves]
+        lever *= waves["order"][moves]
+        moving = pairs.compress(moves, axis=1)
 
-        # Each derivative by the frequency multiplies ``sin + i·cos`` by −i·(x − origin).
+        # Each derivative by the frequency multiplies ``sin + i·cos`` by −i·order·(x − origin).
         def score_derivatives(coef: Array) -> Array:
-            return lever * (moving * (-1j * self.phasors(coef)[learned].conj())).real
+            slopes = lever * (moving * (-1j * self.phasors(coef)[moves].conj())).real
+            return slopes @ np.eye(len(params))[self.links()[1][::2]]
 
         def link_sums(factors: Array, order: int) -> Array:
             sums = dot(factors, (moving * lever**order).view(np.float64)).view(np.complex128)
@@ -126,26 +181,32 @@ class CycleBasis(WaveBasis, tag="cycles"):
 
         return Expansion(terms, score_derivatives, link_sums)
 
-    def _drift_ends(self) -> tuple[Array, Array]:
-        """Return how far from the middle each wave is held at its level, and where it ends."""
-        waves, half = self.waves, self.waves["span"] / 2
-        slow = waves["frequency"] * waves["span"] < 2 * np.pi * SLOW_DRIFT
-        lasts = np.where(waves["drift"] & ~slow, half + np.pi / 2 / waves["frequency"], np.inf)
-        return np.where(waves["drift"] & slow, half, np.inf), lasts
+    def pairs(self, from_middle: Array, frequencies: Array) -> Array:
+        """Return ``sin + i·cos`` per row and wave."""
+        return sincos(self.steps(from_middle, frequencies))
+
+    @property
+    def _moves(self) -> Array:
+        return self.waves["learned"][self.waves["parent"]]
 
     def links(self) -> tuple[Array, Array]:
-        terms = np.flatnonzero(np.repeat(self.waves["learned"], 2))
-        return terms, np.arange(len(terms)) // 2
+        params = (self.waves["learned"].cumsum() - 1)[self.waves["parent"]][self._moves]
+        return np.flatnonzero(self._moves.repeat(2)), params.repeat(2)
 
     def limits(self) -> Limits:
         """Give each learned frequency a cell of its own, which keeps it from its neighbours."""
         (lower, upper, reach), waves, start = super().limits(), self.waves, self.params
+        learned = np.flatnonzero(waves["learned"])
+        own = waves["parent"] == learned[:, None]
         gaps = waves["frequency"] - start[:, None]
         spare = np.maximum(np.abs(gaps) - 2 * np.pi * SEPARATION / waves["span"], 0)
-        spare[:, waves["learned"]] /= 2  # a learned neighbour may come the other half of the way
-        spare[waves["column"] != waves["column"][waves["learned"], None]] = np.inf
+        spare[:, self._moves] /= 2  # a learned neighbour may come the other half of the way
+        spare[own | (waves["column"] != waves["column"][learned, None]) | (waves["order"] > 1)] = (
+            np.inf
+        )
         below = spare.min(axis=1, where=gaps < 0, initial=np.inf)
         above = spare.min(axis=1, where=gaps > 0, initial=np.inf)
+        reach = reach / (own * waves["order"]).max(axis=1, initial=1)
         return Limits(np.maximum(lower, start - below), np.minimum(upper, start + above), reach)
 
     def phasors(self, coef: Array) -> Array:
@@ -163,30 +224,43 @@ class CycleBasis(WaveBasis, tag="cycles"):
         return np.arange(self.n_terms), np.repeat(self.waves["column"], 2)
 
     def names(self, columns: list[str]) -> list[str]:
-        angles = (self._angle(j, quoted(columns[c]), 4) for j, c in enumerate(self.waves["column"]))
-        return [f"{function}({angle})" for angle in angles for function in ("sin", "cos")]
+        angles = (self.angle(j, quoted(columns[c]), 4) for j, c in enumerate(self.waves["column"]))
+        return [
+            self._guarded(f"{function}({angle})") for angle in angles for function in ("sin", "cos")
+        ]
 
     def write(self, coef: Array, columns: list[str], digits: int) -> list[Line]:
-        lines, (held, lasts) = [], self._drift_ends()
-        for j, z in enumerate(self.phasors(self.convert(coef[None], self.params, to_raw=True))[0]):
-            wave, half = self.waves[j], min(held[j], lasts[j])
-            name, far = quoted(columns[wave["column"]]), abs(wave["middle"]) / wave["span"]
-            low, high = (number(wave["middle"] + way, digits, far) for way in (-half, half))
-            x = f"clip({name}, {low}, {high})" if np.isfinite(held[j]) else name
-            text = f"sin({plus(self._angle(j, x, digits), number(np.angle(z), digits))})"
-            if np.isfinite(lasts[j]):
-                text += f"*({name} >= {low})*({name} <= {high})"
-            lines.append(Line(abs(z), text, "drift" if wave["drift"] else ""))
-        return lines
+        phasors = self.phasors(self.convert(coef[None], self.params, to_raw=True))[0]
+        return [
+            self.line(j, z, quoted(columns[self.waves["column"][j]]), digits)
+            for j, z in enumerate(phasors)
+        ]
 
-    def _angle(self, j: int, text: str, digits: int) -> str:
+    def line(self, j: int, phasor: complex, name: str, digits: int) -> Line:
+        angle = plus(self.angle(j, name, digits), number(np.angle(phasor), digits))
+        return Line(abs(phasor), self._guarded(f"sin({angle})"))
+
+    def angle(self, j: int, text: str, digits: int) -> str:
         period = 2 * np.pi / self.waves["frequency"][j]
         return f"2*pi*{text}/{number(period, digits, self.leverage(j))}"
 
+    def _guarded(self, text: str) -> str:
+        return f"nan_to_num({text})" if self.saw_missing else text
 
-def _in_days(period: Any) -> float:
+
+def _count(name: str, value: Any, least: int, most: int) -> int | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise ValueError(
+            f"{name} must be 'auto' or a whole number from {least} to {most}, got {value!r}."
+        )
+    return int(value)
+
+
+def _in_days(name: str, period: Any) -> float:
     is_span = isinstance(period, dt.timedelta | np.timedelta64)
     days = np.timedelta64(period) / DAY if is_span else period
     if not (isinstance(days, Real) and 0 < float(days) < np.inf):
-        raise ValueError(f"periods must be positive numbers or time spans, got {period!r}.")
+        raise ValueError(f"{name} must be positive numbers or time spans, got {period!r}.")
     return float(days)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +11,8 @@ from scipy import sparse
 from skgd._caching import cached_property
 from skgd._data import ColumnStats, stack
 from skgd._types import Array, Matrix
-from skgd.features.basis import Basis, Cycle, Expansion, Group, Limits
+from skgd.features.basis import Basis, Expansion, Group, Limits
+from skgd.features.shapes import Shape
 from skgd.features.text import Line
 
 
@@ -132,9 +132,11 @@ class Sum(Basis, tag="sum"):
             for line in part.write(coef[terms], columns, digits)
         ]
 
-    def cycles(self, raw_coef: Array, labels: Sequence[Any]) -> list[Cycle]:
+    def shapes(self, raw_coef: Array) -> list[Shape]:
         return [
-            c for part, terms, _ in self.layout for c in part.cycles(raw_coef[:, terms], labels)
+            shape if shape.param is None else replace(shape, param=shape.param + params.start)
+            for part, terms, params in self.layout
+            for shape in part.shapes(raw_coef[:, terms])
         ]
 
     def turns(self) -> list[tuple[int, float]]:

@@ -17,12 +17,14 @@ from skgd.features.text import Line, quoted
 
 @dataclass(frozen=True, eq=False)
 class TableBasis(Basis, tag="table"):
-    """The products of the terms of one or two factors, as one group."""
+    """The products of the terms of one or two factors, with a penalty of their own."""
 
     factors: tuple[Factor, ...]
     name: str
     kind: str
     takes_missing: bool = True
+    #: If it is several groups: the name and kind of each, and where its terms end.
+    subgroups: tuple[tuple[str, str, int], ...] = ()
 
     @cached_property
     def table(self) -> Matrix:
@@ -38,7 +40,13 @@ class TableBasis(Basis, tag="table"):
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:
-        return (Group(self.name, np.arange(self.n_terms), self.kind, own=True),)
+        listed = self.subgroups or ((self.name, self.kind, self.n_terms),)
+        terms = np.split(np.arange(self.n_terms), [end for *_, end in listed[:-1]])
+        return tuple(
+            Group(name, own, kind, own=True)
+            for (name, kind, _), own in zip(listed, terms, strict=True)
+            if len(own)
+        )
 
     @property
     def is_wide(self) -> bool:  # type: ignore[override]
@@ -64,6 +72,10 @@ class TableBasis(Basis, tag="table"):
         ]
         return reduce(lambda left, right: [f"{a}*{b}" for a in left for b in right], texts)
 
+    @property
+    def note(self) -> str:
+        return "".join(c if c.isprintable() else " " for c in self.name)
+
     def write(self, coef: Array, columns: list[str], digits: int) -> list[Line]:
         """Write one function of the wider factor for each term of the narrower."""
 
@@ -71,13 +83,16 @@ class TableBasis(Basis, tag="table"):
             return factor.text(values, quoted(columns[factor.column]), digits)
 
         if len(self.factors) == 1:
-            return [Line(None, text(self.factors[0], self.table @ coef))]
+            return [Line(None, text(self.factors[0], self.table @ coef), self.note)]
         narrow, wide = self.factors
         matrix = coef.reshape(narrow.n_terms, wide.n_terms)
         if narrow.n_terms > wide.n_terms:
             narrow, wide, matrix = wide, narrow, matrix.T
         rows = zip(narrow.table.T, matrix @ wide.table.T, strict=True)
-        return [Line(None, f"{text(narrow, term)}*{text(wide, values)}") for term, values in rows]
+        return [
+            Line(None, f"{text(narrow, term)}*{text(wide, values)}", self.note)
+            for term, values in rows
+        ]
 
 
 @dataclass(frozen=True, eq=False)

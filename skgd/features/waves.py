@@ -2,38 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skgd._data import SLOWEST, ColumnStats, dot, take_columns
+from skgd._data import Axis, ColumnStats, dot, take_columns
 from skgd._types import Array, Matrix
 from skgd.features.base import BasisMap
-from skgd.features.basis import Basis, Cycle, Expansion, Group, Limits
-from skgd.features.text import Line, number, quoted
+from skgd.features.basis import Basis, Expansion, Group, Limits
+from skgd.features.shapes import Cycle, Shape  # noqa: F401 (pickles of format 1 look for Cycle here)
+from skgd.features.text import Line, number, plus, quoted
 from skgd.features.trig import STEP, sincos
 
 # One step may turn a wave by this many radians at the ends of the data. Further, the quadratic
 # model of the loss is worthless and the step could land beside another peak.
 REACH = 1.0
 
-# What is known of each wave. `span` and `middle` describe its column's training range, `fastest`
-# is the greatest angular frequency that the column can show, and the angle is zero at `origin`.
+# What is known of each wave. `span` and `middle` describe its column's training range, `slowest` and
+# `fastest` bound its angular frequency, and its angle is zero at `origin`. Its frequency is `order`
+# times that of the wave at the position `parent`, which for a fundamental is itself.
 WAVE = np.dtype(
-    [("column", np.intp), ("learned", bool), ("drift", bool)]
-    + [(name, np.float64) for name in ("frequency", "origin", "middle", "span", "fastest")]
+    [
+        ("column", np.intp),
+        ("parent", np.intp),
+        ("order", np.intp),
+        ("learned", bool),
+        ("held", bool),
+    ]
+    + [
+        (name, np.float64)
+        for name in ("frequency", "origin", "middle", "span", "slowest", "fastest")
+    ]
 )
 
 
-def new_waves(columns: Array, frequencies: Any, stats: ColumnStats) -> Array:
+def new_waves(columns: Array, frequencies: Any, axes: list[Axis]) -> Array:
     """Return learned waves on the given columns, with their origin at zero."""
-    waves, axes = np.zeros(len(columns), WAVE), [stats.axis(column) for column in columns]
+    waves = np.zeros(len(columns), WAVE)
     waves["column"], waves["frequency"], waves["learned"] = columns, frequencies, True
+    waves["parent"], waves["order"] = np.arange(len(waves)), 1
     waves["span"] = [axis.span for axis in axes]
     waves["middle"] = [axis.low + axis.span / 2 for axis in axes]
+    waves["slowest"] = [axis.bottom * axis.unit for axis in axes]
     waves["fastest"] = [axis.top * axis.unit * axis.searchable for axis in axes]
     return waves
 
@@ -42,6 +54,9 @@ def new_waves(columns: Array, frequencies: Any, stats: ColumnStats) -> Array:
 class WaveBasis(Basis):
     #: One `WAVE` each.
     waves: Array
+    takes_missing: bool = field(default=False, kw_only=True)
+    #: Whether the fit saw a missing value, so that the formula must allow for one.
+    saw_missing: bool = field(default=False, kw_only=True)
 
     @property
     def params(self) -> Array:
@@ -54,6 +69,12 @@ class WaveBasis(Basis):
     def with_params(self, params: Array) -> Self:
         return self.changed(frequency=self.frequencies(params)) if len(params) else self
 
+    def held(self) -> Self:
+        return self.changed(held=self.waves["learned"], learned=False)
+
+    def released(self) -> Self:
+        return self.changed(learned=self.waves["held"] | self.waves["learned"], held=False)
+
     def changed(self, **fields: Any) -> Self:
         waves = self.waves.copy()
         for name, values in fields.items():
@@ -65,7 +86,7 @@ class WaveBasis(Basis):
         frequencies = np.empty(params.shape[:-1] + self.waves.shape)
         frequencies[...] = self.waves["frequency"]
         frequencies[..., self.waves["learned"]] = params
-        return frequencies
+        return frequencies[..., self.waves["parent"]] * self.waves["order"]
 
     def steps(self, from_middle: Array, frequencies: Array) -> Array:
         """Return angles for `sincos`. That at the middle is rounded once for all rows, so a large
@@ -83,7 +104,7 @@ class WaveBasis(Basis):
         waves, start = self.waves[self.waves["learned"]], self.params
         lever = np.abs(waves["middle"] - waves["origin"]) + waves["span"] / 2
         # A column with few values has no fastest frequency, and holds its wave where it starts.
-        slowest = np.where(waves["fastest"] > 0, 2 * np.pi * SLOWEST / waves["span"], start)
+        slowest = np.where(waves["fastest"] > 0, waves["slowest"], start)
         return Limits(
             np.minimum(start, slowest), np.maximum(start, waves["fastest"]), REACH / lever
         )
@@ -98,18 +119,25 @@ class WaveBasis(Basis):
         counts = np.abs(self.waves["frequency"]) * self.waves["span"] / (2 * np.pi)
         return list(zip(self.waves["column"].tolist(), counts, strict=True))
 
-    def cycles(self, raw_coef: Array, labels: Sequence[Any]) -> list[Cycle]:
-        records = []
-        for wave, z in zip(self.waves, self.phasors(raw_coef).T, strict=True):
-            if (
-                (frequency := float(wave["frequency"]))
-                and not wave["drift"]
-                and (wave["fastest"] or z.any())
-            ):
-                z = z if frequency > 0 else -z.conj()  # a textbook rule may take it through zero
-                parts = (part if len(z) > 1 else part.item() for part in (np.abs(z), np.angle(z)))
-                records.append(Cycle(labels[wave["column"]], 2 * np.pi / abs(frequency), *parts))
-        return records
+    def shapes(self, raw_coef: Array) -> list[Shape]:
+        waves, phasors, shapes = self.waves, self.raw_phasors(raw_coef), []
+        for j in np.flatnonzero((waves["order"] == 1) & (waves["frequency"] != 0)):
+            wave, own = waves[j], waves["parent"] == j
+            # A textbook rule may take a frequency through zero.
+            z = phasors[:, own] if wave["frequency"] > 0 else -phasors[:, own].conj()
+            param = int(waves["learned"][:j].sum()) if wave["learned"] else None
+            period = float(2 * np.pi / abs(wave["frequency"]))
+            if wave["fastest"] or z.any():
+                shapes.append(
+                    Shape(
+                        int(wave["column"]), period, waves["order"][own], z, wave["middle"], param
+                    )
+                )
+        return shapes
+
+    def raw_phasors(self, raw_coef: Array) -> Array:
+        """Return those of the angles that are measured from zero."""
+        return self.phasors(raw_coef)
 
     def phasors(self, coef: Array) -> Array:
         """Return ``amplitude·exp(i·phase)`` per output and wave."""
@@ -154,6 +182,7 @@ class SingleWaveBasis(WaveBasis, tag="single waves"):
     def expand(self, X: Matrix, params: Array) -> Expansion:
         x = take_columns(X, self.waves["column"]).T
         waves = sincos(self.steps(x - self.waves["middle"], params).T).T
+        x -= self.waves["origin"]
         sine = self.function == "sin"
         terms = (waves.real if sine else waves.imag).copy(order="F")
         other, sign = (waves.imag, 1) if sine else (waves.real, -1)
@@ -172,11 +201,21 @@ class SingleWaveBasis(WaveBasis, tag="single waves"):
     def phasors(self, coef: Array) -> Array:
         return coef * (1 + 0j if self.function == "sin" else 1j)
 
+    def raw_phasors(self, raw_coef: Array) -> Array:
+        return self.phasors(raw_coef) * np.exp(-1j * self.waves["frequency"] * self.waves["origin"])
+
+    def held(self) -> Self:
+        return self
+
     def names(self, columns: list[str], digits: int = 4) -> list[str]:
-        return [
-            f"{self.function}({number(frequency, digits, self.leverage(j))}*{quoted(columns[c])})"
-            for j, (c, frequency) in enumerate(self.waves[["column", "frequency"]])
-        ]
+        names = []
+        for j, wave in enumerate(self.waves):
+            x, leverage = quoted(columns[wave["column"]]), self.leverage(j)
+            if wave["origin"]:
+                x = f"({plus(x, number(-wave['origin'], digits, leverage))})"
+                leverage = abs(wave["frequency"]) * wave["span"] / 5
+            names.append(f"{self.function}({number(wave['frequency'], digits, leverage)}*{x})")
+        return names
 
     def write(self, coef: Array, columns: list[str], digits: int) -> list[Line]:
         return list(map(Line, coef, self.names(columns, digits)))
@@ -197,7 +236,7 @@ class SingleWave(BasisMap):
             raise ValueError(f"frequency must be a positive number or None, got {start!r}.")
         columns = self.positions(stats)
         stats.check_columns(may_miss=~np.isin(np.arange(stats.schema.n_columns), columns))
-        waves = new_waves(columns, 0, stats)
+        waves = new_waves(columns, 0, [stats.axis(column) for column in columns])
         waves["frequency"] = start or 2 * np.pi / waves["span"]  # else one cycle per span
         return SingleWaveBasis(
             waves, self.function, np.isin(columns, list(stats.schema.levels)) | (start is None)

@@ -27,6 +27,8 @@ class BlockDiagonal(Curvature):
     #: Positions in such a row, and each output's matrix for them.
     core: Array
     matrices: Array
+    #: Under softmax, the curvature of moves that raise all outputs alike, which is the penalty's.
+    common: Array | None = None
 
     def __post_init__(self) -> None:
         self.intercepts = np.arange(len(self.means)) * self.means.shape[1]
@@ -37,7 +39,8 @@ class BlockDiagonal(Curvature):
         ).ravel()
 
     def plus(self, ridge: Array) -> BlockDiagonal:
-        return replace(self, centred=self.centred + ridge)
+        common = None if self.common is None else self.common + ridge[: len(self.common)]
+        return replace(self, centred=self.centred + ridge, common=common)
 
     @cached_property
     def inverses(self) -> Array:
@@ -98,7 +101,24 @@ class BlockDiagonal(Curvature):
             solution[self.places] = (inverses @ vector[self.places, None])[..., 0]
             return solution
 
-        return solve
+        shape, size = self.means.shape, self.means.size
+        if self.common is None or (free[:size].reshape(shape) != free[: shape[1]]).any():
+            return solve
+        common = np.divide(
+            1, self.common, out=np.zeros(shape[1]), where=(self.common > 0) & free[: shape[1]]
+        )
+
+        def solve_apart(vector: Array) -> Array:
+            """The blocks are right only for the differences between the outputs."""
+            mean = vector[:size].reshape(shape).mean(axis=0)
+            solution = solve(
+                vector - np.append(np.tile(mean, shape[0]), np.zeros(len(vector) - size))
+            )
+            weights = solution[:size].reshape(shape)
+            weights += common * mean - weights.mean(axis=0)
+            return solution
+
+        return solve_apart
 
     def _factor(self, free: Array) -> Solve:
         means, solve = -self.means * free[self.intercepts, None], self.centred_solver(free)

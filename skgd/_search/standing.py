@@ -1,11 +1,10 @@
-"""Tell cycles from drift: a cycle stands out from the noise at neighbouring frequencies."""
+"""Tell cycles from coloured noise: a cycle stands out from the power at neighbouring frequencies."""
 
 import numpy as np
 
 from skgd._search.score_test import threshold
 from skgd._search.spectrum import OVERSAMPLING, Spectrum, noise_level, widened
 from skgd._types import Array
-from skgd.features.cycles import CycleBasis
 
 # The chance that noise of any colour is listed as a cycle.
 FALSE_CLAIM = 0.02
@@ -19,33 +18,21 @@ OTHER_CYCLES = 2
 OVERLAP = 3
 
 
-def mark_drift(
-    part: CycleBasis,
-    coef: Array,
+def standing_out(
     spectrum: Spectrum,
+    frequencies: Array,
+    phasors: Array,
+    evidence: Array,
     n_columns: int,
     freedom: int,
-    evidence: Array,
-) -> CycleBasis:
-    """Judge the automatic waves on one column, given the spectrum of what they leave.
+) -> Array:
+    """Mark the cycles among a column's waves, given the spectrum of what they leave.
 
-    A wave that does not stand out has no frequency worth learning, and keeps the one it has.
     Waves can cancel each other, so `evidence` from an exact test caps what each counts for.
     """
-    waves = part.n_given + np.flatnonzero(part.waves["column"][part.found] == spectrum.column)
-    lines = spectrum.lines(part.phasors(coef)[:, waves])
-    frequencies = part.waves["frequency"][waves] / spectrum.axis.unit
+    lines = spectrum.lines(phasors)
+    evidence = np.minimum(lines * freedom, OVERLAP * evidence)
     needed = threshold(FALSE_CLAIM / n_columns / spectrum.trials(frequencies), 2 * freedom)
-    own = np.minimum(lines * freedom, OVERLAP * evidence[waves])
-    learned, drift = part.waves["learned"].copy(), part.waves["drift"].copy()
-    learned[waves] = _stand_out(spectrum, frequencies, lines, own, needed)
-    drift[waves] = ~learned[waves] | (frequencies < FEWEST_TURNS)
-    return part.changed(learned=learned, drift=drift)
-
-
-def _stand_out(
-    spectrum: Spectrum, frequencies: Array, lines: Array, evidence: Array, needed: Array
-) -> Array:
     background = spectrum.power[::OVERSAMPLING].astype(np.float64)
     cell = OVERSAMPLING * spectrum.step
     cells = np.minimum(np.rint(frequencies / cell).astype(int), len(background) - 1)
@@ -67,4 +54,4 @@ def _stand_out(
             level, n_level = noise_level(others, OTHER_CYCLES)
             stands_out[wave] = evidence[wave] > widened(needed[wave], n_level) * level
             usable[cells[wave]] &= not stands_out[wave]
-    return stands_out
+    return stands_out & (frequencies >= FEWEST_TURNS)

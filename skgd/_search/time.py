@@ -1,0 +1,162 @@
+"""The trend, the calendar's shapes and special dates of a time-like column."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from skgd._data import ColumnStats, without_strays
+from skgd._search.additive import AdditiveModel
+from skgd._search.evidence import choose, evidence_of
+from skgd._types import Array
+from skgd.features.basis import Basis
+from skgd.features.clock import Clock, whole_days
+from skgd.features.seasons import DateBasis, Dates, SeasonBasis, seasons
+from skgd.features.trend import jump, trend
+
+# Plain numbers are time-like if they fill this share of an even grid, with at least so many values,
+# and none has more than so many times the mean number of rows.
+GRID_FILL, FEWEST_TIMES, UNEVENNESS = 0.3, 40, 2.5
+# The evidence that a trend and a shape need to stay.
+TREND_EVIDENCE, SEASON_EVIDENCE = 2.0, 3.0
+# That which a jump needs beyond the log of the number of times, and the most jumps.
+JUMP_EVIDENCE, MOST_JUMPS = 8.0, 4
+# A date is special if its mean residual is so many standard errors from zero. At most so many are.
+DATE_ERRORS, MOST_DATES = 3.3, 30
+# The prior variance of each group of a new trend or shape, as a share of what is still unexplained.
+FIRST_SHARE = 0.03
+
+
+def is_timelike(stats: ColumnStats, column: int) -> bool:
+    weights = stats.distribution(column).weights
+    if column in stats.schema.times or len(weights) < FEWEST_TIMES:
+        return len(weights) >= 6 and column in stats.schema.times
+    axis = stats.axis(column) if weights.max() <= UNEVENNESS * weights.mean() else None
+    return axis is not None and axis.on_grid and axis.n_values >= GRID_FILL * axis.n_bins
+
+
+def with_time(model: AdditiveModel, stats: ColumnStats, column: int) -> AdditiveModel:
+    """Offer the trend and all shapes together, as each may pass for another, and keep those with evidence."""
+    level = trend(stats, column)
+    parts: list[Basis] = [*_seasons(model, stats, column), *([level] if level else [])]
+    if not parts or model.draft.exact:
+        return model
+    strength = 1 / (FIRST_SHARE * model.posterior.objective.count)
+    strengths = {
+        g.name: strength * (1 if part is level else FIRST_SHARE)
+        for part in parts
+        for g in part.groups
+    }
+    model = model.changed([*model.parts, *parts], strengths, model.steps(4))
+    weak = [p for p in parts if p is not level and evidence_of(model, p) < SEASON_EVIDENCE]
+    return (
+        model.changed([p for p in model.parts if p not in weak], {}, model.steps(1))
+        if weak
+        else model
+    )
+
+
+def without_needless_trends(model: AdditiveModel) -> AdditiveModel:
+    trends = [part for part in model.parts if getattr(part, "kind", "") == "trend"]
+    weak = [part for part in trends if evidence_of(model, part) < TREND_EVIDENCE]
+    return (
+        model.changed([p for p in model.parts if p not in weak], {}, model.steps(1))
+        if weak
+        else model
+    )
+
+
+def with_jumps(model: AdditiveModel, stats: ColumnStats, column: int) -> AdditiveModel:
+    """A smooth trend leaves residuals of opposite signs around a jump, so their running sum peaks there."""
+    times, positions = np.unique(model.rows.column(column), return_inverse=True)
+    needed = JUMP_EVIDENCE + np.log(len(times))
+    for _ in range(MOST_JUMPS):
+        sums = np.array([np.bincount(positions, row) for row in model.derivatives[0]]).cumsum(
+            axis=1
+        )
+        sizes = (
+            sums[:, : np.count_nonzero(times == times) - 1] ** 2
+            / model.posterior.dispersion[:, None]
+        ).sum(axis=0)
+        # A jump in the last few times cannot be told from a passing outlier.
+        edge = max(len(times) // 100, 5)
+        sizes[:edge] = sizes[-edge:] = 0
+        if model.draft.exact or not sizes.any():
+            break
+        best = int(np.argmax(sizes >= (1 - 1e-9) * sizes.max()))
+        candidate = jump(stats, column, times[best], times[best + 1])
+        if not (chosen := choose(model, [candidate], lambda _: needed, 1)):
+            break
+        model = model.changed(
+            [*model.parts, candidate], {candidate.name: chosen[candidate]}, model.steps(3)
+        )
+    return model
+
+
+def with_dates(model: AdditiveModel, stats: ColumnStats, column: int) -> AdditiveModel:
+    """Give an effect to the days of the year that stand out year after year."""
+    x, clock = model.rows.column(column), _clock(stats, column)
+    days, positions = np.unique(whole_days(clock.local(x)), return_inverse=True)
+    if len(days) < 366 or np.median(np.diff(days)) > 1 or model.draft.exact:
+        return model
+    gradients, curvatures = model.derivatives
+    # The rows of one day share its weather, so each day counts as one observation.
+    residuals = np.array(
+        [
+            np.bincount(positions, g * (x == x)) / np.sqrt(np.bincount(positions, h))
+            for g, h in zip(gradients, curvatures, strict=True)
+        ]
+    )
+    residuals /= 1.2533 * np.abs(residuals).mean(axis=1, keepdims=True) + 1e-300
+    kinds = [
+        Dates(column, np.empty((0, 0)), np.empty(0), movable, clock) for movable in (False, True)
+    ]
+    keys = [kind.keys(days) for kind in kinds]
+    special: list[list[int]] = [[], []]
+    for _ in range(MOST_DATES):
+        scores = np.array([_consistent_size(residuals, own) for own in keys])
+        kind, key = np.unravel_index(scores.round(9).argmax(), scores.shape)
+        if scores[kind, key] < DATE_ERRORS:
+            break
+        special[kind].append(int(key))
+        residuals[:, keys[kind] == key] = 0
+    name, parts = stats.schema.names[column], []
+    for dates, own, label in zip(kinds, special, ("dates", "movable dates"), strict=True):
+        factor = replace(dates, table=np.eye(len(own) + 1, len(own)), values=np.sort(own))
+        parts += [DateBasis((factor,), f"{label} of {name}", "dates")] * bool(own)
+    strengths = {part.name: 0.1 / model.posterior.objective.count for part in parts}
+    return model.changed([*model.parts, *parts], strengths, model.steps(1)) if parts else model
+
+
+def _consistent_size(residuals: Array, keys: Array) -> Array:
+    """Return each key's mean residual in standard errors, less its largest, which may be an accident."""
+    counts, sizes = np.bincount(keys, minlength=420), np.zeros(420)
+    for row in residuals:
+        sums = np.bincount(keys, row, 420)
+        aligned, largest = row * np.sign(sums)[keys], np.zeros(420)
+        np.maximum.at(largest, keys, aligned)
+        sizes = np.maximum(sizes, (np.abs(sums) - largest) / np.sqrt(np.maximum(counts - 1, 1)))
+    return sizes
+
+
+def _clock(stats: ColumnStats, column: int) -> Clock:
+    times = without_strays(stats.distribution(column).values)
+    return Clock.of(times[0], times[-1], stats.schema.zones.get(column))
+
+
+def _seasons(model: AdditiveModel, stats: ColumnStats, column: int) -> list[SeasonBasis]:
+    """Return the calendar's shapes, on the wall clock or on standard time, whichever fits better."""
+    if column not in stats.schema.times:
+        return []
+    times, wall = stats.distribution(column), _clock(stats, column)
+    times = times.where(np.isin(times.values, without_strays(times.values)))
+    clocks = (
+        [wall, wall.steady()] if np.ptp(wall.local(times.values) - times.values) > 1e-6 else [wall]
+    )
+    name, missing = stats.schema.names[column], bool(stats.has_missing[column])
+    options = [seasons(column, name, times, clock, missing) for clock in clocks]
+    if len(options) == 1 or not options[0] or options[0][0].factors[0].period != 1:  # type: ignore[attr-defined]
+        return options[0]
+    days = [own[0] for own in options]
+    return options[1] if days[1] in choose(model, days, lambda _: 0, 1) else options[0]
