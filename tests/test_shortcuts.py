@@ -13,7 +13,8 @@ from skgd.features import Function
 from tests import data
 from tests.outputs import scores
 
-LINEAR = GDNonlinearLogisticClassifier("linear")
+LINEAR = GDNonlinearLogisticClassifier("linear", l2=1e-5)
+CLASSIC = GDNonlinearLogisticClassifier(l2=1e-5)
 # Each is a constant that turns the shortcut off, with a model and data that would take it.
 SHORTCUTS = {
     "sampled curvature, BFGS and the head start": (dense, "CHEAP", np.inf, LINEAR, (60_000, 12)),
@@ -21,7 +22,7 @@ SHORTCUTS = {
     "conjugate gradients": (task, "MATRIX_LIMIT", 0, LINEAR, (500, 12)),
     "compressed rows": (task, "MATRIX_LIMIT", 0, GDLinearRegressor(), (500, 12)),
     "Cholesky": (least_squares, "WELL_CONDITIONED", 1, GDLinearRegressor(), (20_000, 12)),
-    "waves from a sample": (forward, "SAMPLE_ROWS", 10**9, GDNonlinearLogisticClassifier(), None),
+    "waves from a sample": (forward, "SAMPLE_ROWS", 10**9, CLASSIC, None),
 }
 
 

@@ -24,7 +24,7 @@ BINS_PER_CYCLE = 4
 # So many gaps may be breaks in the record, and the span this many times what the values cover.
 LONG_GAPS, MAX_EMPTINESS = 10, 100
 MAX_BINS = 2**19
-# Up to this share of the values at either end are strays, if they lie this many spans from the rest.
+# Up to this share of the values at either end are strays, if they lie so many spans from the rest.
 STRAY_SHARE, STRAY_SPANS = 0.01, 2
 
 

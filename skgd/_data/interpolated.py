@@ -30,7 +30,7 @@ class Interpolated:
         return len(self.cells), self.table.shape[1]
 
     def times(self, other: Interpolated, table: Matrix) -> Interpolated:
-        """Return the products of each term with each of the other's, given their Kronecker table."""
+        """Return each term times each of the other's, given their Kronecker table."""
         stride = other.table.shape[0]
         offsets = tuple(a * stride + b for a, b in product(self.offsets, other.offsets))
         weights = [_times(a, b) for a, b in product(self.weights, other.weights)]

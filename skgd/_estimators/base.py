@@ -17,7 +17,7 @@ from skgd._estimators.fitted import FittedEstimator
 from skgd._estimators.holdout import hold_out
 from skgd._estimators.parameters import check_parameters, resolve_map, resolve_solver
 from skgd._estimators.watching import Watchers
-from skgd._fitting import Fit, Given, fresh_start, learn_batch, resumed_start
+from skgd._fitting import Fit, Given, fresh_start, from_null_model, learn_batch, resumed_start
 from skgd._model import Outputs
 from skgd._objective import Objective, Options, Task, from_origin
 from skgd._penalty import Penalty
@@ -108,17 +108,21 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
             schema, rows = self._read(X, y, sample_weight, earlier and earlier.model.schema)
             rows, validation = self._split(schema, rows.require_some(), X_val, y_val, solver.seed)
             task = self._task(schema, self._targets(rows, y, earlier and earlier.model.outputs))
+            before = None
             if earlier:
                 feature_map = earlier.model.feature_map
                 objective, start = resumed_start(task, earlier.model, given, solver)
             else:
                 feature_map = resolve_map(self.feature_map, type(self)._default_map)
                 objective, start = fresh_start(task, feature_map, given, solver)
+                before, start = from_null_model(objective, start, given, solver)
             validate = self._validator(objective, validation, schema, task.outputs)
             conclude = partial(Fit.of, task, feature_map, objective)
             with watchers.watching(conclude) as watch:
                 saved = earlier.checkpoint if earlier else None
-                descent = descend(objective, solver, start, stopping, saved, validate, watch)
+                descent = descend(
+                    objective, solver, start, stopping, saved, validate, watch, before
+                )
             warning = self._judge(objective, descent, stopping)
             fit = conclude(descent)
         if warning:

@@ -42,6 +42,17 @@ def fresh_start(
     return objective, draft.start_for(objective, draft.weights)
 
 
+def from_null_model(
+    objective: Objective, start: Point, given: Given, solver: Solver
+) -> tuple[Point | None, Point]:
+    """Return the model that ignores X, if the start is a step ahead of it, and the start."""
+    chosen = solver.in_user_units or any(value is not None for value in given)
+    if chosen or not objective.design.split(start.theta)[0][:, 1:].any():
+        return None, start
+    null = objective.null_point()
+    return (null, start) if start.value <= null.value else (None, objective.evaluate(null.theta))
+
+
 def resumed_start(
     task: Task, model: Model, given: Given, solver: Solver, earlier: Earlier | None = None
 ) -> tuple[Objective, Point]:

@@ -57,7 +57,7 @@ def learn_batch(
 def _is_due(objective: Objective, fit: Fit) -> bool:
     """Strengths are learned anew whenever the rows have doubled, once there are enough of them."""
     doubled = int(objective.count).bit_length() > int(fit.model.count).bit_length()
-    learned = objective.penalty.l2 is None or bool(objective.penalty.strengths)
+    learned = fit.model.penalty.l2 is None or bool(objective.penalty.strengths)
     enough = objective.count > max(STREAM_ROWS, 2 * objective.design.shape[1])
     return doubled and learned and enough and objective.options.learns_map
 
@@ -153,9 +153,8 @@ def _with_classes(
         rows=classes.synthetic_rows(),
         past=before.head(n) if before else None,
     )
-    synthetic.net = ElasticNet(
-        objective.net.ridge[:n], None if objective.smooth else objective.net.lasso[:n]
-    )  # type: ignore[index]
+    ridge, lasso = objective.net.ridge, objective.net.lasso
+    synthetic.net = ElasticNet(ridge[:n], None if lasso is None else lasso[:n])
     reached = loose_fit(synthetic, synthetic.evaluate(np.zeros(n)), gain=EXACT_TOL)
     head = synthetic.summary(reached)
     assert isinstance(head, QuadraticSummary)

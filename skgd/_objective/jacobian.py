@@ -81,7 +81,7 @@ class Jacobian:
         return extra
 
     def diagonal_blocks(self, parts: list[int]) -> tuple[Array, Array, Array]:
-        """Return the diagonal of `gram`, and per output its first row and its matrix for `parts`."""
+        """Return the diagonal of `gram`, and per output its first row and block for `parts`."""
         h, terms = self.own_curvature(), self.terms
         chosen = [formed(terms.parts[j]) for j in parts] or [np.empty((h.shape[1], 0))]
         distinct = h[:1] if self.loss.quadratic else h

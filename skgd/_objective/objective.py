@@ -106,6 +106,13 @@ class Objective:
         intercepts = self.null.scores - self.design.origin if self.options.fit_intercept else 0
         return self.design.fill(intercepts, 0, self.design.basis.params)
 
+    def null_point(self) -> Point:
+        """Return the point of `null_theta`. If its value is known, it comes without a gradient."""
+        theta, null = self.null_theta(), self.null
+        if np.isinf(null.value) or not self.options.fit_intercept:
+            return self.evaluate(theta)
+        return Point(theta, null.value, np.full(len(theta), np.nan), null.accuracy)
+
     def evaluate(self, theta: Array) -> Point:
         value, right, gradient = self.data_means(theta)
         if self._penalised:

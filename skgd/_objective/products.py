@@ -95,9 +95,9 @@ def leverages(terms: Terms, curvature: BlockDiagonal) -> Array:
     """Return ``t·P⁻¹·t`` per output and row, where t is the row's terms with a leading 1."""
     matrix, variances = dense(terms.joined()), curvature.variances()
     results = []
-    for means, inverse, first in zip(
-        curvature.means, curvature.inverses, curvature.intercepts, strict=True
+    for means, root, first in zip(
+        curvature.means, curvature.roots, curvature.intercepts, strict=True
     ):
-        centred = matrix - means[1:]
-        results.append(variances[first] + np.einsum("ij,ij->i", centred @ inverse, centred))
+        whitened = (matrix - means[1:]) @ root.T
+        results.append(variances[first] + np.einsum("ij,ij->i", whitened, whitened))
     return np.array(results)

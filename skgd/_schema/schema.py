@@ -68,7 +68,7 @@ class Schema(Record, tag="schema"):
         )
 
     def split(self, columns: Array) -> tuple[Array, Array]:
-        """Return those of the columns that hold numbers or times, and those that hold categories."""
+        """Return the columns that hold numbers or times, and those that hold categories."""
         if not self.levels:
             return columns, columns[:0]
         is_category = np.isin(columns, list(self.levels))
@@ -126,7 +126,7 @@ class Schema(Record, tag="schema"):
         return {j: {level: i for i, level in enumerate(own)} for j, own in self.levels.items()}
 
     def _has_numbers(self, values: Matrix, column: int) -> bool:
-        """Whether numbers can stand for a column's levels: if those are numbers, or these are NaN."""
+        """Whether numbers can stand for levels: if those are numbers, or these are NaN."""
         levels = self.levels[column]
         numeric = bool(levels) and not isinstance(levels[0], str)
         return isinstance(values, np.ndarray) and (

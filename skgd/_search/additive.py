@@ -4,19 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from skgd._caching import cached_property
-from skgd._data import Block, MemoryRows, dense, dot, is_dense, spread, take_columns
-from skgd._objective import Jacobian, Task
+from skgd._data import (
+    Block,
+    MemoryRows,
+    dense,
+    dot,
+    formed,
+    is_dense,
+    slice_rows,
+    spread,
+    take_columns,
+)
+from skgd._model import Design
+from skgd._objective import Jacobian, Objective, Task, core_parts
 from skgd._search.draft import Draft
 from skgd._search.strengths import Posterior, learn_strengths
 from skgd._types import Array, Matrix
 from skgd.features.additive import SlopeBasis
 from skgd.features.basis import Basis, Expansion, Group
 from skgd.features.sums import Sum
+from skgd.solvers.block_diagonal import BlockDiagonal
 
 # A group with fewer degrees of freedom than this is shrunk to nothing.
 NOTHING = 0.05
@@ -82,9 +95,7 @@ class AdditiveModel:
         tabulated = _tabulate(X, None, [part for part in parts if _is_tabulated(part)])
         objective = task.objective(Sum((*loose, tabulated)))
         start = objective.evaluate(objective.null_theta())
-        return cls(
-            task, loose, tabulated, learn_strengths(objective, start, _steps(task, FIRST_STEPS))
-        )
+        return cls(task, loose, tabulated, learn_strengths(objective, start, FIRST_STEPS))
 
     @cached_property
     def draft(self) -> Draft:
@@ -108,7 +119,7 @@ class AdditiveModel:
         }
 
     def changed(
-        self, parts: Sequence[Basis], strengths: dict[str, float], n_steps: int, update: bool = True
+        self, parts: Sequence[Basis], strengths: dict[str, float], n_steps: int
     ) -> AdditiveModel:
         """Return the model of other parts. Those that are in already keep their coefficients."""
         loose = tuple(part for part in parts if not _is_tabulated(part))
@@ -124,17 +135,57 @@ class AdditiveModel:
             order.append(start + np.arange(part.n_terms))
             end += part.n_terms * (part not in places)
         padded = np.pad(weights, [(0, 0), (0, end - weights.shape[1])])
-        start = self.draft.start_for(objective, padded, np.concatenate(order))
+        sources = np.concatenate(order)
+        start = self.draft.start_for(objective, padded, sources)
+        data = self._carried_over(objective, sources[1:] - 1) if objective.quadratic else None
         return AdditiveModel(
-            self.task, loose, tabulated, learn_strengths(objective, start, n_steps, update)
+            self.task, loose, tabulated, learn_strengths(objective, start, n_steps, data=data)
         )
 
-    def steps(self, n_steps: int) -> int:
-        return _steps(self.task, n_steps)
+    def _carried_over(self, objective: Objective, sources: Array) -> BlockDiagonal | None:
+        """Return a constant curvature, from the old one and the products with the new terms."""
+        old, design = self.posterior.data, objective.design
+        n_old = old.means.shape[1] - 1
+        if (
+            len(old.core) < n_old
+            or len(core_parts(design)) < len(design.basis.parts)
+            or not objective.options.fit_intercept
+        ):
+            return None
+        new, bend = np.flatnonzero(sources >= n_old), old.centred[0]
+        means = objective.moments.mean[: len(sources)] - design.shift
+        matrix = old.matrices[0].take(sources, 0, mode="clip").take(sources, 1, mode="clip")
+        if len(new):
+            products = partial(_products_with, design, new, means[new])
+            matrix[new] = objective.rows.sum(products, objective.width + len(new)) * (
+                bend / objective.weight
+            )
+            matrix[:, new] = matrix[new].T
+        n_outputs = design.shape[0]
+        diagonal = np.where(objective.frozen, 0, design.fill(bend, matrix.diagonal(), 0))
+        core, all_means = 1 + np.arange(len(means)), np.tile(np.append(0, means), (n_outputs, 1))
+        return BlockDiagonal(diagonal, all_means, core, matrix[None].repeat(n_outputs, axis=0))
+
+    @cached_property
+    def core_scales(self) -> Array:
+        scales = self.posterior.objective.scales[self.posterior.curvature.core - 1]
+        return np.where(scales > 0, scales, 1)
+
+    def core_terms(self, rows: slice) -> Array:
+        """Return, over `core_scales` and in float32, the terms whose curvature is a matrix."""
+        design = self.posterior.objective.design
+        parts = design.expand(slice_rows(self.rows.X, rows), np.empty(0)).parts
+        terms, end = np.empty((rows.stop - rows.start, len(self.core_scales)), np.float32), 0
+        for j in core_parts(design):
+            span = slice(end, end := end + parts[j].shape[1])
+            np.divide(
+                dense(parts[j]), self.core_scales[span], out=terms[:, span], casting="same_kind"
+            )
+        return terms
 
     @property
     def lasting(self) -> list[Basis]:
-        """The parts that are not shrunk to nothing. The first, which has the slopes, always stays."""
+        """The parts that are not shrunk to nothing. The first, with the slopes, always stays."""
         dof, (first, *others) = self.posterior.dof, self.parts
         return [
             first,
@@ -157,7 +208,8 @@ class AdditiveModel:
 
         assert isinstance(objective.rows, MemoryRows)
         joined = objective.rows.map(both, objective.width).T * (objective.count / objective.weight)
-        return tuple(np.split(np.ascontiguousarray(joined), 2))
+        gradients, curvatures = np.split(np.ascontiguousarray(joined), 2)
+        return gradients, curvatures
 
     def effect(self, parts: Sequence[Basis]) -> Array:
         """Return what some of the parts add to the scores of the rows."""
@@ -184,14 +236,20 @@ class AdditiveModel:
         return 1 + sum(other.n_terms for other in self.parts[: self.parts.index(part)])
 
 
-def _steps(task: Task, n_steps: int) -> int:
-    """Steps on a quadratic are cheap, and make one update of the strengths each."""
-    return 3 * n_steps if task.loss.quadratic else n_steps
+def _products_with(design: Design, new: Array, means: Array, block: Block) -> Array:
+    """Return the weighted products of all terms with the `new` ones, less their `means`."""
+    terms = design.expand(block.X, np.empty(0))
+    own = [
+        dense(part[:, new[(new >= span.start - 1) & (new < span.stop - 1)] - span.start + 1])
+        for part, span in zip(map(formed, terms.parts), terms.spans, strict=True)
+    ]
+    centred = (np.hstack(own) - means).T
+    return terms.correlate(centred if block.w is None else centred * block.w)[:, 1:]
 
 
 def _is_tabulated(part: Basis) -> bool:
     """A standardised group may be sparse or far from zero, which a design deals with."""
-    return not (part.is_wide or any(g.standardised for g in part.groups))
+    return part.kind == "cycle" or not (part.is_wide or any(g.standardised for g in part.groups))
 
 
 def _tabulate(X: Matrix, old: Tabulated | None, parts: list[Basis]) -> Tabulated:

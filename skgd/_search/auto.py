@@ -21,7 +21,7 @@ from skgd._search.time import (
     with_dates,
     with_jumps,
     with_time,
-    without_needless_trends,
+    without_needless,
 )
 from skgd._types import Array
 from skgd.features.additive import SlopeBasis, curve, level_effects, missing_effects
@@ -64,17 +64,20 @@ def choose_terms(whole: Task, task: Task) -> Draft:
     for column in timelike:
         model = with_time(model, stats, column)
     curves = [part for j in shaped if j not in timelike and (part := curve(stats, j))]
-    model = with_cycles(_with_curves(model, curves), stats, shaped, timelike)
+    model = _with_curves(model, curves)
+    # Holidays and changing shapes would pass for cycles, so a calendar gets to explain them first.
+    calendars = sorted({part.columns[0] for part in model.parts if part.kind == "season"})
+    model = with_cycles(model, stats, [j for j in shaped if j not in calendars], timelike)
     for column in timelike:
         model = with_jumps(model, stats, column)
         model = with_dates(model, stats, column) if column in stats.schema.times else model
-    model = without_needless_trends(model)
+    model = without_needless(model)
     screen = PairScreen(model, sides_of(model, stats, shaped, timelike))
     for _ in range(ROUNDS):
         if (grown := _with_pairs(model, screen)) is model:
             break
         model = _with_curves(grown, curves)
-    return _finished(model, stats)
+    return _finished(with_cycles(model, stats, calendars, timelike), stats)
 
 
 def _filled(stats: ColumnStats, numbers: Array) -> list[int]:
@@ -134,14 +137,14 @@ def _with_best(
     if not (chosen := choose(model, candidates, needed, most)):
         return model
     strengths = {part.groups[0].name: strength for part, strength in chosen.items()}
-    return model.changed([*model.lasting, *chosen], strengths, model.steps(LATER_STEPS))
+    return model.changed([*model.lasting, *chosen], strengths, LATER_STEPS)
 
 
 def _finished(model: AdditiveModel, stats: ColumnStats) -> Draft:
     """Drop what has vanished, and hold the slope of each curve to the training range."""
-    model = model.changed(model.lasting, {}, model.steps(1))
+    model = model.changed(model.lasting, {}, 1)
     model = replace(model, posterior=relaxed(model.posterior))
-    bent = [part.columns[0] for part in model.parts if getattr(part, "kind", "") == "curve"]
+    bent = [part.columns[0] for part in model.parts if part.kind == "curve"]
     slopes = SlopeBasis.of(stats, model.parts[0].columns, held=bent)
     parts = (part.released() for part in model.parts[1:])
     return replace(

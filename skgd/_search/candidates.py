@@ -61,9 +61,13 @@ class Candidates:
 def standing_peaks(spectrum: Spectrum, most: int, chance: float) -> tuple[Array, Array]:
     """Return the highest peaks that, by a rough level of the noise near them, could be cycles."""
     frequencies, powers = spectrum.peaks(0, most, standing=-np.log(chance))
+    # Across long gaps a peak has fringes, which pass for noise. So the highest always count.
+    top, top_power = spectrum.peaks(0, RIVALS)
     enough = np.log(spectrum.trials(frequencies) / chance) / len(spectrum.level) ** 0.5
     usable = (frequencies >= FEWEST_TURNS) & (powers > enough * spectrum.background(frequencies))
-    return frequencies[usable], powers[usable]
+    extra = (top > 5 * FEWEST_TURNS) & (top_power > np.log(spectrum.trials(top) / chance))
+    extra &= ~np.isin(top, frequencies[usable])
+    return np.append(frequencies[usable], top[extra]), np.append(powers[usable], top_power[extra])
 
 
 class Shortlist:

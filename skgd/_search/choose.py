@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from skgd._data import FAR
 from skgd._objective import Objective, Task
-from skgd._penalty import Penalty
+from skgd._penalty import WEAK_PRIOR, Penalty
 from skgd._search.additive import AdditiveModel
 from skgd._search.auto import choose_terms
 from skgd._search.draft import Draft
 from skgd._search.forward import search
-from skgd._search.loose_fit import head_start
-from skgd._search.strengths import learn_strengths, relaxed
+from skgd._search.loose_fit import head_start, loose_fit
+from skgd._search.strengths import CAP_OF_LOG_ODDS, learn_strengths, relaxed, with_strengths
 from skgd._search.time import with_jumps
 from skgd.features.basis import Basis
 from skgd.features.sums import Sum
 from skgd.solvers.problem import Point
 
-# The most Newton steps for the strengths of a given basis; on a quadratic, which makes one update
-# each, three times as many.
+# The most Newton steps for the strengths of a given basis.
 STRENGTH_STEPS = 8
 # With fewer rows than this, l2="auto" is the weak prior.
 FEWEST_ROWS = 20
+# So many rows tell the range of the bulk of a term's values.
+BULK_ROWS = 100
 
 
 class Choice(NamedTuple):
@@ -37,6 +39,8 @@ class Choice(NamedTuple):
 def choose_before_descent(task: Task, basis: Sum) -> Choice:
     """Class weights say which errors matter, and are no evidence, so the choice ignores them."""
     plain = task.without_class_weights or task
+    if not basis.is_identity:  # a sample is not checked again
+        plain.stats.check_columns(basis.may_miss(plain.stats.schema.n_columns)[0])
     basis = Sum.of(_with_settled_sides(plain, part) for part in basis.parts)
     if basis.parts[0].pending == "everything":
         draft: Draft | None = choose_terms(plain, _for_strengths(plain.on_representative_rows()))
@@ -56,7 +60,9 @@ def choose_before_descent(task: Task, basis: Sum) -> Choice:
         / _impurity(plain)
     )
     penalty = task.penalty.with_strengths(draft.objective.penalty.strengths, factor)
-    return Choice(draft.chosen or basis, penalty, draft)
+    # Where unpenalised terms are collinear, only a step from zero finds the shortest solution.
+    exact = task.loss.quadratic and not (draft.chosen or len(basis.params))
+    return Choice(draft.chosen or basis, penalty, None if exact else draft)
 
 
 def relearned(objective: Objective, point: Point) -> Penalty:
@@ -70,14 +76,14 @@ def relearned(objective: Objective, point: Point) -> Penalty:
     return objective.penalty.with_strengths(learned.strengths)
 
 
-def _with_settled_sides(task: Task, part: Basis) -> Basis:
+def _with_settled_sides(task: Task, part: Any) -> Basis:
     """Each side of a product finds its terms and frequencies as a model of its own."""
     if part.pending != "sides":
         return part
     sides = (
         Sum.of(_with_settled_sides(task, p) for p in side.parts) for side in (part.left, part.right)
-    )  # type: ignore[attr-defined]
-    return part.with_sides(*(search(task, side, polish=True)[0] for side in sides))  # type: ignore[attr-defined]
+    )
+    return part.with_sides(*(search(task, side, polish=True)[0] for side in sides))
 
 
 def _with_jumps(task: Task, basis: Sum) -> Sum:
@@ -106,10 +112,35 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
         if draft
         else head_start(objective, task.class_totals)
     )
-    posterior = relaxed(
-        learn_strengths(objective, start, STRENGTH_STEPS * (1 + 2 * task.loss.quadratic))
-    )
+    objective, start = _with_first_strengths(objective, start)
+    posterior = relaxed(learn_strengths(objective, start, STRENGTH_STEPS))
     return Draft(task, posterior.objective, posterior.point)
+
+
+def _with_first_strengths(objective: Objective, start: Point) -> tuple[Objective, Point]:
+    """Begin with a prior under which each plain group could explain all there is.
+
+    One far value shrinks its standardised column to nearly nothing. The coefficient then has to be
+    huge, and from an ordinary prior the strength would settle on a local optimum.
+    """
+    if objective.penalty.l2 is not None or objective.loss.quadratic:
+        return objective, start
+    design, ratios = objective.design, np.ones(len(objective.scales))
+    if not (objective.rows.sparse or any(part.is_wide for part in design.basis.parts)):
+        block = objective.rows.sample(BULK_ROWS).whole()
+        terms = np.sort(design.expand(block.X, design.basis.params).joined(), axis=0)
+        bulk = terms[-1 - len(terms) // 10] - terms[len(terms) // 10]
+        ratios = np.where(bulk > 0, objective.scales / bulk, 0)
+        ratios = np.where(ratios > FAR, ratios, 1)
+    plain = [group for group in design.basis.groups if not group.own and len(group.terms)]
+    first = {
+        g.name: max(WEAK_PRIOR, len(g.terms) / CAP_OF_LOG_ODDS**2)
+        / objective.count
+        / ratios[g.terms].max() ** 2
+        for g in plain
+    }
+    objective, start = with_strengths(objective, start, objective.penalty.strengths | first)
+    return objective, loose_fit(objective, start, gain=1e-9) if ratios.max(initial=0) > 1 else start
 
 
 def _for_strengths(task: Task) -> Task:

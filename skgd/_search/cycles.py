@@ -47,10 +47,10 @@ def grow_cycles(draft: Draft, position: int) -> Draft:
             found.dispersion(test, local=not forced), lambda _: needed, most, rivals
         )
     if chosen and not forced:  # harmonics are sorted out in the end
-        grown = replace(
-            replace(part, harmonics=1).with_more(waves[chosen]), harmonics=part.harmonics
+        more = replace(part, harmonics=1).with_more(waves[chosen])
+        return draft.extended(
+            position, replace(more, harmonics=part.harmonics), test.weights_with(chosen)
         )
-        return draft.extended(position, grown, test.weights_with(chosen))
     if not forced:
         return draft
     if chosen:

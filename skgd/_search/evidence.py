@@ -11,25 +11,22 @@ from functools import partial
 
 import numpy as np
 
-from skgd._data import Block, dense, dot, gram
-from skgd._model import Design
-from skgd._objective import Jacobian, core_parts
+from skgd._data import dense, row_slices, slice_rows, spread, total
 from skgd._search.additive import AdditiveModel
-from skgd._search.strengths import CAP, CAP_OF_LOG_ODDS
+from skgd._search.strengths import greatest_variance
 from skgd._types import Array
 from skgd.features.basis import Basis
 from skgd.features.sums import Sum
-from skgd.losses import Loss
 
 # The prior variances that are tried, as shares of the greatest.
 VARIANCES = np.geomspace(1e-8, 1, 25)
+# The rows whose candidate terms are held at once, and the most terms that are tested together.
+SLICE_ROWS, MAX_TERMS = 2500, 700
 
 
 def variance_grid(model: AdditiveModel) -> Array:
     """Return prior variances over the dispersion, per unit of the rows' weight."""
-    objective, dispersion = model.posterior.objective, model.posterior.dispersion
-    spread = CAP * objective.null.unit if objective.loss.dispersion is None else CAP_OF_LOG_ODDS
-    return VARIANCES * np.max(spread**2 / dispersion)
+    return VARIANCES * greatest_variance(model.posterior.objective, model.posterior.dispersion)
 
 
 def log_bayes_factor(
@@ -47,6 +44,8 @@ def choose(
 
     Return each with the strength to start from.
     """
+    sizes = np.cumsum([part.n_terms for part in candidates])
+    candidates = candidates[: 1 + int(sizes.searchsorted(MAX_TERMS))]
     objective, layout = model.posterior.objective, Sum(tuple(candidates)).layout
     matrices, gradients, excess = _quadratic_model(model, Sum(tuple(candidates)))
     variances, freedom = variance_grid(model), 1 - objective.loss.coupled / len(matrices)
@@ -96,7 +95,7 @@ def wald_evidence(model: AdditiveModel, terms: Array) -> float:
 
 
 def evidence_of(model: AdditiveModel, part: Basis) -> float:
-    """Return that of a part that is in: its posterior density at 0 over its prior's (Savage-Dickey)."""
+    """Return that of a part that is in, from its densities at 0: the Savage-Dickey ratio."""
     terms, objective = model.start_of(part) + np.arange(part.n_terms), model.posterior.objective
     terms = terms[~objective.frozen[terms]]
     if np.isinf(wald := wald_evidence(model, terms)):
@@ -107,46 +106,50 @@ def evidence_of(model: AdditiveModel, part: Basis) -> float:
 
 def _covariances(model: AdditiveModel, terms: Array) -> Array:
     curvature = model.posterior.curvature
-    own = curvature.core.searchsorted(terms)
-    blocks = curvature.inverses[:, own][:, :, own]
-    return blocks + np.eye(len(own)) * (blocks.diagonal(axis1=1, axis2=2) == 0)[:, None]
+    roots = curvature.roots[:, :, curvature.core.searchsorted(terms)]
+    blocks = roots.mT @ roots
+    return blocks + np.eye(len(terms)) * (blocks.diagonal(axis1=1, axis2=2) == 0)[:, None]
 
 
 def _quadratic_model(model: AdditiveModel, candidates: Sum) -> tuple[Array, Array, Array]:
-    """Return per output the candidates' curvature and gradient, once the model's terms have adapted."""
+    """Return per output the candidates' curvature and gradient, beside the model's terms.
+
+    Also return per term the sums of squared gradients and of curvature, which tell its noise.
+    """
     posterior, objective = model.posterior, model.posterior.objective
-    design, curvature = objective.design, posterior.curvature
-    sums = partial(
-        _sums, design, objective.loss, posterior.point.theta, core_parts(design), candidates
-    )
-    own, cross, totals, gradients, excess = objective.rows.sum(
-        sums, objective.width + 2 * candidates.n_terms
-    )
-    cross -= curvature.means[:, curvature.core, None] * totals[:, None]
-    own -= cross.mT @ (curvature.inverses @ cross) / objective.weight
+    curvature, dispersion = posterior.curvature, posterior.dispersion
+    (gradients, curvatures), count = model.derivatives, objective.count
+    weights = 1 if model.rows.w is None else model.rows.w
+    # In these units the products fit in a float32, which is twice as fast and enough for a test.
+    typical = curvatures.mean(axis=1, keepdims=True)
+    gradients = gradients / np.sqrt(dispersion[:, None] * typical)
+    noise = gradients**2 / weights * (objective.weight / count)
+    per_row = np.array([gradients, curvatures / typical, noise], np.float32)
+    tested = partial(_sums, model, candidates, per_row)
+    own, cross, sums, squares = total(spread(tested, row_slices(model.rows.n_rows, SLICE_ROWS), 2))
+    unit, scales = typical[:, :, None], model.core_scales
+    whitened = np.float32(curvature.roots * scales * np.sqrt(unit / count)) @ cross
+    own -= whitened.mT @ whitened
     if objective.options.fit_intercept:
-        mass = objective.weight * posterior.data.centred[curvature.intercepts]
-        own -= totals[:, :, None] * (totals / mass[:, None])[:, None]
-    per_row, dispersion = objective.count / objective.weight, posterior.dispersion
-    excess = np.array(
-        [(excess[0] / dispersion[:, None]).sum(axis=0), excess[1].sum(axis=0) + 1e-300]
-    )
-    return own * per_row, gradients * per_row / np.sqrt(dispersion[:, None]), excess
+        own -= sums[1][:, :, None] * sums[1][:, None] / model.rows.n_rows
+    excess = np.array([squares[2].sum(axis=0), squares[1].sum(axis=0) + 1e-30], dtype=np.float64)
+    return own * unit, sums[0] * np.sqrt(typical), excess
 
 
-def _sums(
-    design: Design, loss: Loss, theta: Array, parts: list[int], candidates: Sum, block: Block
-) -> tuple[Array, ...]:
-    jacobian = Jacobian(design, loss, theta, block)
-    terms = np.hstack([dense(part.expand(block.X, part.params).terms) for part in candidates.parts])
-    h, gradients = jacobian.own_curvature(), jacobian.gradients()
-    own, cross = [], []
-    for row in h[: 1 if loss.quadratic else None]:
-        weighted = terms * np.sqrt(row)[:, None]
-        own.append(gram(weighted))
-        weighted *= np.sqrt(row)[:, None]
-        products = [dot(weighted.T, jacobian.terms.parts[j]).T for j in parts]
-        cross.append(np.vstack([np.empty((0, terms.shape[1])), *products]))
-    copies = len(h) // len(own)
-    excess = np.array([gradients**2 / jacobian.w, h]) @ np.square(terms)
-    return np.array(own * copies), np.array(cross * copies), h @ terms, gradients @ terms, excess
+def _sums(model: AdditiveModel, candidates: Sum, per_row: Array, rows: slice) -> tuple[Array, ...]:
+    X, per_row = slice_rows(model.rows.X, rows), per_row[:, :, rows]
+    terms = np.empty((X.shape[0], candidates.n_terms), np.float32)
+    for part, span, _ in candidates.layout:
+        terms[:, span] = dense(part.expand(X, part.params).terms)
+    posterior, core = model.posterior, model.core_terms(rows)
+    distinct = 1 if posterior.objective.loss.quadratic else per_row.shape[1]
+    means = posterior.curvature.means[:, posterior.curvature.core] / model.core_scales
+    sums, own, cross = per_row @ terms, [], []
+    for factor in np.sqrt(per_row[1, :distinct])[:, :, None]:
+        weighted = terms * factor
+        own.append(weighted.T @ weighted)
+        weighted *= factor
+        cross.append(core.T @ weighted)
+    own, cross = (list(matrices) * (len(means) // distinct) for matrices in (own, cross))
+    centred = np.array(cross) - means[:, :, None].astype(np.float32) * sums[1][:, None]
+    return np.array(own), centred, sums, per_row @ np.square(terms, out=terms)

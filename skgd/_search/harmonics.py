@@ -8,14 +8,19 @@ from skgd._search.candidates import STIFFNESS, Candidates
 from skgd._search.draft import Draft
 from skgd._search.score_test import ScoreTest, threshold
 from skgd._search.spectrum import Spectrum, spectra
-from skgd.features.cycles import MAX_HARMONICS, SEPARATION, CycleBasis
+from skgd._types import Array
+from skgd.features.cycles import MAX_HARMONICS, SEPARATION, CycleBasis, new_cycles
 
 # A wave is a harmonic if it is within so many standard errors of a multiple of a cycle's frequency,
 # and in any case within these cycles per span. Real cycles wander a little.
 STANDARD_ERRORS, TOLERANCES = 4, (0.02, 0.35)
-# Up to this order a harmonic may be stronger than its fundamental. Beyond it, such a wave is a cycle
-# of its own, as the day is beside the week.
+# Up to this order a harmonic may be stronger than its fundamental. Beyond it, such a wave is a
+# cycle of its own, as the day is beside the week.
 LOW_ORDER = 4
+# A wave within so many cycles per span of another has a frequency that is at least so uncertain.
+SIDEBAND, BLUR = 3.5, 0.04
+# Fractions down to this one may be a fundamental, if so many more waves are their multiples.
+MOST_FRACTIONS, FEWEST_MULTIPLES = 12, 4
 # The chance that noise passes for a harmonic. Its frequency is known, so that need not be small.
 FALSE_HARMONIC = 0.003
 # The power, over the noise's, by which a fraction of a peak's frequency must do better than it.
@@ -45,12 +50,13 @@ def as_shapes(draft: Draft, position: int) -> Draft:
     part: CycleBasis = draft.part(position)
     if not part.found.any():
         return draft
-    waves, span = part.waves.copy(), draft.span(position)
+    phasors, n_waves = part.phasors(draft.weights[:, draft.span(position)]), len(part.waves)
+    part = _with_missing_fundamental(part, np.linalg.norm(phasors, axis=0))
+    waves, phasors = part.waves.copy(), np.pad(phasors, [(0, 0), (0, len(part.waves) - n_waves)])
     own = {
         s.column: s
         for s in spectra(draft, {j: part.axes[j] for j in np.unique(waves["column"]).tolist()})
     }
-    phasors = part.phasors(draft.weights[:, span])
     turns, sizes = waves["frequency"] * waves["span"] / (2 * np.pi), np.linalg.norm(phasors, axis=0)
     # The Cramér-Rao bound for the frequency of a wave, in cycles per span.
     standing = [
@@ -58,15 +64,27 @@ def as_shapes(draft: Draft, position: int) -> Draft:
         for j, c in enumerate(waves["column"])
     ]
     errors = 0.39 / np.sqrt(np.array(standing) + 1e-12) * waves["learned"]
-    for j in sorted(np.flatnonzero(part.found), key=lambda j: turns[j]):
+    # A close neighbour means that a wave's size or phase changes, which blurs its frequency.
+    close = (np.abs(turns[:, None] - turns) < SIDEBAND) & (
+        waves["column"][:, None] == waves["column"]
+    )
+    errors = np.where((close.sum(axis=1) > 1) & waves["learned"], np.maximum(errors, BLUR), errors)
+    # Only waves that are no sideband of a stronger one can lead a shape, or join one.
+    main = sizes >= (close * sizes).max(axis=1)
+    main[n_waves:], errors[n_waves:] = True, BLUR
+    for j in sorted(np.flatnonzero(part.found & main), key=lambda j: turns[j]):
         orders = np.rint(turns[j] / turns)
         allowed = np.clip(STANDARD_ERRORS * np.hypot(errors[j], orders * errors), *TOLERANCES)
         family = [sizes[waves["parent"] == i].max(initial=0) for i in range(len(waves))]
-        fits = (waves["column"] == waves["column"][j]) & (waves["order"] == 1) & (orders > 1)
+        fits = (waves["column"] == waves["column"][j]) & (waves["order"] == 1) & (orders > 1) & main
         fits &= (np.abs(turns[j] - orders * turns) < allowed) & (
             orders <= (part.harmonics or MAX_HARMONICS)
         )
-        fits &= (orders <= LOW_ORDER) | (sizes[j] < 1.5 * np.array(family))
+        fits &= (
+            (orders <= LOW_ORDER)
+            | (sizes[j] < 1.5 * np.array(family))
+            | (sizes[j] < sizes.max() / 4)
+        )
         if fits.any():
             parent = np.flatnonzero(fits)[turns[fits].argmax()]
             if waves["learned"][parent] and errors[j] / orders[parent] < errors[parent]:
@@ -87,6 +105,28 @@ def as_shapes(draft: Draft, position: int) -> Draft:
     if part.harmonics:
         shaped = shaped.with_harmonics(*_absent(shaped, part.harmonics))
     return draft.extended(position, shaped, draft.weights)
+
+
+def _with_missing_fundamental(part: CycleBasis, sizes: Array) -> CycleBasis:
+    """Add a fraction of the slowest strong frequency if it explains many others, as the week does."""
+    waves, strong = part.waves, part.waves[sizes >= sizes.max() / 2]
+    first = strong[(strong["frequency"] * strong["span"]).argmin()]
+    turns = waves["frequency"][waves["column"] == first["column"]] * first["span"] / (2 * np.pi)
+    bases = (
+        first["frequency"] * first["span"] / (2 * np.pi) / np.arange(1, MOST_FRACTIONS + 1)[:, None]
+    )
+    fits = (
+        np.abs(turns - np.rint(turns / bases) * bases) < TOLERANCES[1] + 2 * BLUR * turns / bases[0]
+    )
+    gains = (fits & ~fits[0]).sum(axis=1) - 2 * len(turns) / bases[:, 0]  # beyond chance
+    best = int(gains.argmax())
+    if gains[best] < FEWEST_MULTIPLES or np.abs(turns - bases[best]).min() < SEPARATION:
+        return part
+    frequency = first["frequency"] / (best + 1)
+    more = replace(part, harmonics=1).with_more(
+        new_cycles(first["column"][None], frequency, part.axes)
+    )
+    return replace(more, harmonics=part.harmonics)
 
 
 def with_weak_harmonics(draft: Draft, position: int) -> Draft:
@@ -143,7 +183,7 @@ def with_weak_harmonics(draft: Draft, position: int) -> Draft:
     return draft.extended(position, grown, test.weights_with(chosen))
 
 
-def _absent(part: CycleBasis, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _absent(part: CycleBasis, most: int) -> tuple[Array, Array]:
     """Return the parent and the order of each harmonic, up to order `most`, that is not there."""
     absent = np.zeros((len(part.waves), most + 1), dtype=bool)
     absent[part.waves["order"] == 1, 2:] = True

@@ -6,17 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from skgd._data import Axis, ColumnStats, MemoryRows
+from skgd._data import Axis, ColumnStats, Distribution, MemoryRows
 from skgd._model import Outputs
 from skgd._objective import Options, Task
 from skgd._penalty import Penalty
 from skgd._schema import Schema
 from skgd._search.additive import AdditiveModel
 from skgd._search.candidates import FALSE_ALARM, standing_peaks
-from skgd._search.evidence import wald_evidence
+from skgd._search.evidence import choose, wald_evidence
 from skgd._search.forward import search
 from skgd._search.score_test import threshold
 from skgd._search.spectrum import OVERSAMPLING, Spectrum
+from skgd._types import Array
 from skgd.features.cycles import DEEP_COLUMNS, CycleBasis, Cycles
 from skgd.features.polynomial import LinearBasis
 from skgd.features.sums import Sum
@@ -27,6 +28,10 @@ TABLE_CYCLES = 256
 # A wave must come round this often between the 5% and the 95% quantile of its column, or a curve
 # can draw it as well.
 FEWEST_TURNS = 2
+# A wave whose correlation with a slow one is this high is its alias.
+ALIASED = 0.7
+# A cycle's variance must be this share of the noise's, or it is not worth its place in a formula.
+LEAST_SHARE = 0.015
 # The parts that could be standing in for a cycle.
 SMOOTH = "curve", "trend", "jump"
 
@@ -54,9 +59,7 @@ def _search_column(
     """Search a least-squares problem in one column, whose target is its partial residual."""
     gradients, curvatures = model.derivatives
     x, w = model.rows.column(column), curvatures.mean(axis=0)
-    smooth = model.effect(
-        [p for p in model.parts if getattr(p, "kind", "") in SMOOTH and p.columns[0] == column]
-    )
+    smooth = model.effect([p for p in model.parts if p.kind in SMOOTH and p.columns[0] == column])
     if not (present := x == x).any():
         return None
     axis = Axis.of(x, x[present].min(), x[present].max(), len(x))
@@ -75,18 +78,40 @@ def _search_column(
     spectrum = Spectrum.of(
         column, axis, axis.sums(x, left * w), ones, ones, False, OVERSAMPLING // 2
     )
-    if not len(standing_peaks(spectrum, 10, 10 * chance)[0]):
+    powers = standing_peaks(spectrum, 10, 10 * chance)[1]
+    if not (
+        2 * powers * spectrum.level.sum() > LEAST_SHARE / 3 * w.sum() * (left**2 @ w).sum()
+    ).any():
         return None
 
     stats = ColumnStats(MemoryRows(x[:, None], z.T, w / w.mean()), Schema(1), centred=True)
     count = model.posterior.objective.count * kept.mean()
     task = Task(stats, SquaredError(), Outputs(len(z)), Penalty(), Options(), np.empty(0), count)
     cycles = replace(Cycles(0, harmonics="auto").basis(stats), n_wanted=None, axes={0: axis})  # type: ignore[type-var]
-    found = search(task, Sum((LinearBasis(np.arange(1), True), cycles)))[0].parts[1]
-    assert isinstance(found, CycleBasis)
+    draft = search(task, Sum((LinearBasis(np.arange(1), True), cycles)))[1]
+    assert draft is not None
+    found: CycleBasis = draft.part(1)
+    powers = np.abs(found.phasors(draft.weights[:, 2:])) ** 2 / 2
+    shares = np.bincount(found.waves["parent"], powers.sum(axis=0), len(found.waves)) / (
+        draft.size + 1e-300
+    )
+    found = replace(found, axes={}).only(shares[found.waves["parent"]] > LEAST_SHARE)
     return (
         replace(found.changed(column=column), columns=np.array([column])) if found.n_terms else None
     )
+
+
+def _beyond_curves(waves: Array, values: Distribution) -> Array:
+    """Mark the waves that are not slow, nor the alias of a slow one on nearly even values."""
+    turns = waves["frequency"] * np.ptp(values.quantiles([0.05, 0.95])) / (2 * np.pi)
+    kept, x = (
+        turns > FEWEST_TURNS,
+        values.quantiles(np.random.default_rng(0).random(500)) - values.values[0],
+    )
+    for j in np.flatnonzero((turns > 4 * FEWEST_TURNS) & (waves["order"] == 1)):
+        near = waves["frequency"][j] * (1 + np.linspace(-1, 1, 13) * FEWEST_TURNS / turns[j])
+        kept[j] = np.abs(np.exp(1j * near[:, None] * x).mean(axis=1)).max() < ALIASED
+    return kept
 
 
 def _with_confirmed(
@@ -94,12 +119,17 @@ def _with_confirmed(
 ) -> AdditiveModel:
     """Keep the cycles that have evidence beside the curve or the trend, once that has made way."""
     (column,), waves = found.columns, found.waves
-    bulk = np.ptp(stats.distribution(column).quantiles([0.05, 0.95]))
-    found = found.only((waves["frequency"] * bulk > 2 * np.pi * FEWEST_TURNS)[waves["parent"]])
+    found = found.only(_beyond_curves(waves, stats.distribution(column))[waves["parent"]])
     if not found.n_terms:
         return model
-    grown = model.changed([*model.parts, found.held()], {}, model.steps(3))
-    start, waves = grown.start_of(grown.loose[-1]), found.waves
+    curves = [part for part in model.parts if part.kind == "curve" and part.columns[0] == column]
+    held = found.held()
+    grown = model.changed([*(part for part in model.parts if part not in curves), held], {}, 3)
+    if curves and not grown.draft.exact and (chosen := choose(grown, curves, lambda _: 0, 1)):
+        grown = grown.changed(
+            [*grown.parts, *curves], {curves[0].groups[0].name: chosen[curves[0]]}, 2
+        )
+    start, waves = grown.start_of(held), found.waves
     confirmed = np.zeros(len(waves), dtype=bool)
     for parent in np.unique(waves["parent"]):
         terms = start + np.flatnonzero((waves["parent"] == parent).repeat(2))
@@ -109,7 +139,7 @@ def _with_confirmed(
     if confirmed.all():
         return grown
     return (
-        model.changed([*model.parts, found.only(confirmed).held()], {}, model.steps(3))
+        model.changed([*model.parts, found.only(confirmed).held()], {}, 3)
         if confirmed.any()
         else model
     )

@@ -20,8 +20,8 @@ from skgd.features.tables import TableBasis
 # The terms of a curve, of a shape and of a trend, and the commonest levels. If the size of a shape
 # could change faster than a trend's few terms allow, forecasts would rest on its last few rows.
 CURVE_TERMS, SEASON_TERMS, TREND_TERMS, LEVEL_TERMS = 5, 8, 3, 12
-# The knots of a cycle that was found.
-CYCLE_CELLS = 96
+# So many of a column's cycles may take part, each drawn on so many knots.
+CYCLE_SIDES, CYCLE_CELLS = 2, 96
 
 
 def sides_of(
@@ -48,9 +48,7 @@ def _numeric(model: AdditiveModel, stats: ColumnStats, column: int, timelike: bo
     if factor is None:
         return None
     own = [
-        p
-        for p in model.parts
-        if getattr(p, "kind", "") in ("curve", "trend", "jump") and p.columns[0] == column
+        p for p in model.parts if p.kind in ("curve", "trend", "jump") and p.columns[0] == column
     ]
     if timelike:  # the level goes on beyond the data, and a shape may grow with it
         span = np.ptp(factor.knots) * np.array([0.1, 0.3, 1, 3])
@@ -78,11 +76,11 @@ def _season(model: AdditiveModel, stats: ColumnStats, part: SeasonBasis) -> Side
     shape, rival = model.coefficients[part] @ factor.table.T, ""
     for other in model.parts if factor.period == 7 else ():
         if isinstance(other, SeasonBasis) and other.name == part.name.replace("week", "day", 1):
-            day = other.factors[0]  # what a partner scales is the whole week, its days included
+            (day,) = other.factors  # what a partner scales is the whole week, its days included
+            assert isinstance(day, Periodic)
             times = factor.start + np.linspace(0, 7, len(factor.table))
-            shape = shape + replace(day, clock=Clock(factor.clock.window)).at(times).combine(
-                model.coefficients[other]
-            )  # type: ignore[call-arg]
+            days = replace(day, clock=Clock(factor.clock.window)).at(times)
+            shape = shape + days.combine(model.coefficients[other])
             rival = other.name
     side = Side(part.name, factor, SEASON_TERMS, _variance(shape), rival)
     return side.with_own_shape(shape, stats.distribution(factor.column))
@@ -91,7 +89,8 @@ def _season(model: AdditiveModel, stats: ColumnStats, part: SeasonBasis) -> Side
 def _cycles(model: AdditiveModel, stats: ColumnStats, part: CycleBasis) -> list[Side]:
     """Only shapes take part. A lone wave whose size changes is a pair of waves."""
     sides = []
-    for shape in part.shapes(part.convert(model.coefficients[part], part.params, to_raw=True)):
+    shapes = part.shapes(part.convert(model.coefficients[part], part.params, to_raw=True))
+    for shape in sorted(shapes, key=lambda shape: -np.linalg.norm(shape.phasors))[:CYCLE_SIDES]:
         if len(shape.orders) > 1:
             n_cells, values = (
                 max(CYCLE_CELLS, 4 * shape.orders.max()),

@@ -105,8 +105,8 @@ def _in_phase(spectrum: Spectrum, part: SingleWaveBasis) -> tuple[Array, Array]:
     """Return frequencies and origins to try for a wave without a phase.
 
     Away from the origin, a small change of frequency is a change of phase. So beside each peak come
-    the two nearest frequencies at which the wave has the peak's phase. If zero lies outside the data,
-    as for timestamps, there comes also the peak itself, with an origin that gives it its phase.
+    the two nearest frequencies at which the wave has the peak's phase. If zero lies outside the
+    data, as for timestamps, the peak itself comes too, with an origin that gives it its phase.
     """
     axis = spectrum.axis
     peaks, _ = spectrum.peaks(spectrum.power.max() * DYNAMIC_RANGE, RIVALS)

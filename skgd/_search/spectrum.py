@@ -95,7 +95,7 @@ class Spectrum:
         )
 
     def background(self, frequency: Any) -> Any:
-        """Return the noise's power near a frequency, roughly. It is 1 everywhere for white noise."""
+        """Return the noise's power near a frequency, roughly. For white noise it is 1."""
         return np.exp(np.interp(np.log(frequency), *self._bands))
 
     def peaks(self, least: float, most: int, standing: float = 0) -> tuple[Array, Array]:

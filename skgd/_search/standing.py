@@ -1,4 +1,4 @@
-"""Tell cycles from coloured noise: a cycle stands out from the power at neighbouring frequencies."""
+"""Tell cycles from coloured noise: a cycle stands out from the neighbouring frequencies."""
 
 import numpy as np
 

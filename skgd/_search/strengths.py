@@ -26,7 +26,7 @@ from skgd.solvers.problem import Point
 from skgd.solvers.quasi_newton import planned
 
 # Updates per Newton step: the fewest, and the most where they cost little beside its curvature.
-FEWEST_UPDATES, MOST_UPDATES = 3, 30
+FEWEST_UPDATES, MOST_UPDATES = 2, 30
 # Strengths are settled once no update, and no step in standardised units, is larger than this.
 SETTLED = 2e-3
 # Each variance is pulled towards the typical one of its kind, by this many degrees of freedom.
@@ -34,6 +34,11 @@ PULL = 1.0
 # A group's prior deviation is at most this many of the scores' unit: the target's deviation, or for
 # log odds five. Without a cap, groups that can imitate each other grow to cancel out.
 CAP, CAP_OF_LOG_ODDS = 1.0, 5.0
+# That of standardised terms may be greater, by the number of undecided rows per term: one far value
+# inflates a column's deviation, while separable classes leave no row undecided.
+# A plain group's strength is at most the data's own curvature, times this per term and row if that
+# is more. A stronger one would gain next to nothing, and make the textbook rules diverge.
+STIFFEST = 100
 # The least variance, over the dispersion, and the least dispersion, over that of the null model.
 LEAST_VARIANCE, LEAST_DISPERSION = 1e-12, 1e-20
 # The marginal likelihood penalises too much where fewer rows than this, per degree of freedom, are
@@ -69,7 +74,8 @@ class Groups:
         first = {group.name: group for group in groups}
         self.names = list(first)
         self.kinds = np.unique([group.kind for group in first.values()], return_inverse=True)[1]
-        self.capped = np.array([not group.standardised for group in first.values()], dtype=bool)
+        self.standardised = np.array([group.standardised for group in first.values()], dtype=bool)
+        self.own = np.array([group.own for group in first.values()], dtype=bool)
         positions = {name: j for j, name in enumerate(self.names)}
         #: Per term, its group; one more than there are for a term that is in none.
         self.of_term, self.squares = np.full(basis.n_terms, len(first)), np.zeros(basis.n_terms)
@@ -81,68 +87,100 @@ class Groups:
     def sums(self, per_term: Array) -> Array:
         return np.bincount(self.of_term, per_term, len(self.names) + 1)[:-1]
 
+    def limits(
+        self, objective: Objective, data: BlockDiagonal, dispersion: Array, dof: Array
+    ) -> tuple[Array, Array]:
+        """Return the least and the greatest prior variance of each group, over the dispersion."""
+        count, bend = (
+            objective.count,
+            data.centred[data.intercepts].mean() or 1 / objective.null.unit.max() ** 2,
+        )
+        most = np.full(len(self.names), greatest_variance(objective, dispersion))
+        if objective.loss.dispersion is None:
+            most[self.standardised] = 1 / LEAST_DISPERSION
+        else:
+            most[self.standardised] *= max(4 * count * bend / (dof.sum() + 1), 1) ** 2
+        sizes = self.sums(np.ones(len(self.squares)))
+        stiffest = bend * np.maximum(count, STIFFEST * sizes)
+        plain = ~self.own & objective.penalty.standardize
+        return np.minimum(np.where(plain, 1 / stiffest, LEAST_VARIANCE), most), most
+
     def ridge(self, strengths: Array) -> Array:
         return np.append(strengths, 0)[self.of_term] * self.squares
 
 
-def learn_strengths(
-    objective: Objective, point: Point, n_steps: int, update: bool = True
-) -> Posterior:
-    """Alternate between the strengths and Newton steps, until both settle or after `n_steps`."""
-    groups, design = Groups(objective), objective.design
-    parts = core_parts(design)
-    freedom = 1 - objective.loss.coupled / design.shape[0]
-    # With a known variance of 1, for log odds, the cap is in absolute units.
+def greatest_variance(objective: Objective, dispersion: Array) -> float:
     spread = CAP * objective.null.unit if objective.loss.dispersion is None else CAP_OF_LOG_ODDS
-    data, dof = None, np.zeros(len(groups.names))
-    for _ in range(n_steps):
+    return float(np.max(spread**2 / dispersion))
+
+
+def learn_strengths(
+    objective: Objective,
+    point: Point,
+    n_steps: int,
+    update: bool = True,
+    data: BlockDiagonal | None = None,
+) -> Posterior:
+    """Alternate between the strengths and Newton steps, until both settle or after `n_steps`.
+
+    On a quadratic, whose curvature of the `data` may be known, steps are cheap, and it takes more.
+    """
+    groups, design = Groups(objective), objective.design
+    parts, dof = core_parts(design), np.zeros(len(groups.names))
+    for _ in range(n_steps + objective.quadratic):
         if data is None or not objective.quadratic:
             data = block_diagonal(objective, point.theta, parts)
-        whole = len(data.core) == design.basis.n_terms
-        n_updates = int(
-            np.clip(objective.count / design.shape[1] / 30, FEWEST_UPDATES, MOST_UPDATES)
-        )
-        n_updates = (1 if objective.quadratic or not whole else n_updates) * update
         dispersion = _dispersion(objective, point, dof.sum() / design.shape[0])
-        known = objective.penalty.strengths
-        before = strengths = np.array(
-            [known.get(n, WEAK_PRIOR / objective.count) for n in groups.names]
-        )
-        fixed = objective.net.ridge - design.fill(0, groups.ridge(before), 0)
-        slope = point.gradient - objective.net.ridge * point.theta
-        for _ in range(max(n_updates, 1)):
-            ridge = np.where(
-                objective.frozen, 0, fixed + design.fill(0, groups.ridge(strengths), 0)
-            )
-            curvature, theta = data.plus(ridge), point.theta
-            if whole:
-                move = -curvature.solve(slope + ridge * theta, ~objective.frozen & objective.linear)
-                theta = theta + freedom * move
-            dof = freedom * groups.sums(_degrees_of_freedom(objective, data, curvature, ridge))
-            if not n_updates:
-                break
-            sizes = groups.sums(
-                (design.split(theta)[0][:, 1:] ** 2 / dispersion[:, None]).sum(axis=0)
-                * groups.squares
-            )
-            variances = _pooled(sizes, dof, 1 / (objective.count * strengths), groups.kinds)
-            most = np.where(groups.capped, np.max(spread**2 / dispersion), 1 / LEAST_DISPERSION)
-            old, strengths = strengths, 1 / (objective.count * variances.clip(LEAST_VARIANCE, most))
-            if _change(old, strengths, dof) < SETTLED / 10:
-                break
-        objective, point = with_strengths(
-            objective, point, known | dict(zip(groups.names, strengths.tolist(), strict=True))
-        )
+        known, weak = objective.penalty.strengths, WEAK_PRIOR / objective.count
+        before = np.array([known.get(name, weak) for name in groups.names])
+        strengths, dof = _updated(objective, point, data, groups, before, dispersion, update)
+        learned = dict(zip(groups.names, strengths.tolist(), strict=True))
+        objective, point = with_strengths(objective, point, known | learned)
         curvature = data.plus(np.where(objective.frozen, 0, objective.net.ridge))
-        point, length = _newton_step(
-            objective, point, curvature, exact=whole and not objective.loss.coupled
-        )
+        point, length = _newton_step(objective, point, curvature)
         if max(length, _change(before, strengths, dof)) < SETTLED:
             break
     assert data is not None
     return Posterior(
         objective, point, data, curvature, dict(zip(groups.names, dof, strict=True)), dispersion
     )
+
+
+def _updated(
+    objective: Objective,
+    point: Point,
+    data: BlockDiagonal,
+    groups: Groups,
+    strengths: Array,
+    dispersion: Array,
+    update: bool,
+) -> tuple[Array, Array]:
+    """Return new strengths, and the degrees of freedom, under the quadratic model at `point`."""
+    design, count, coupled = objective.design, objective.count, objective.loss.coupled
+    freedom, whole = 1 - coupled / design.shape[0], len(data.core) == design.basis.n_terms
+    n_updates = int(np.clip(count / design.shape[1] / 30, FEWEST_UPDATES, MOST_UPDATES))
+    fixed = objective.net.ridge - design.fill(0, groups.ridge(strengths), 0)
+    slope = point.gradient - objective.net.ridge * point.theta
+    for _ in range(n_updates if whole else FEWEST_UPDATES):
+        ridge = np.where(objective.frozen, 0, fixed + design.fill(0, groups.ridge(strengths), 0))
+        curvature, theta = data.plus(ridge), point.theta
+        dof = freedom * groups.sums(_degrees_of_freedom(objective, data, curvature, ridge))
+        if not update:
+            break
+        theta = theta - freedom * curvature.solve(
+            slope + ridge * theta, ~objective.frozen & objective.linear
+        )
+        coef = design.split(theta)[0][:, 1:]
+        coef = coef - coupled * coef.mean(axis=0)
+        sizes = groups.sums((coef**2 / dispersion[:, None]).sum(axis=0) * groups.squares)
+        variances = _pooled(sizes, dof, 1 / (count * strengths), groups.kinds)
+        old, strengths = (
+            strengths,
+            1 / (count * variances.clip(*groups.limits(objective, data, dispersion, dof))),
+        )
+        if _change(old, strengths, dof) < SETTLED / 10:
+            break
+    return strengths, dof
 
 
 def relaxed(posterior: Posterior) -> Posterior:
@@ -156,9 +194,12 @@ def relaxed(posterior: Posterior) -> Posterior:
     sure = undecided < UNDECIDED_PER_DOF * sum(posterior.dof.values())
     if objective.loss.dispersion is None or not (whole and sure):
         return posterior
-    best = _leave_one_out(posterior)
+    best, weakest = _leave_one_out(posterior), 1 / (objective.count * (2 * CAP_OF_LOG_ODDS) ** 2)
     for _ in range(MOST_RELAXATIONS):
-        weaker = {name: strength / RELAXATION for name, strength in posterior.strengths.items()}
+        weaker = {
+            name: max(own / RELAXATION, min(own, weakest))
+            for name, own in posterior.strengths.items()
+        }
         trial = learn_strengths(
             *with_strengths(posterior.objective, posterior.point, weaker), 2, update=False
         )
@@ -179,10 +220,9 @@ def with_strengths(
     )
 
 
-def _newton_step(
-    objective: Objective, point: Point, blocks: BlockDiagonal, exact: bool
-) -> tuple[Point, float]:
-    exact &= not (~objective.frozen & ~objective.linear).any()
+def _newton_step(objective: Objective, point: Point, blocks: BlockDiagonal) -> tuple[Point, float]:
+    whole = len(blocks.core) == objective.design.basis.n_terms and not objective.loss.coupled
+    exact = whole and not (~objective.frozen & ~objective.linear).any()
     curvature = blocks if exact else implicit(objective, point.theta, blocks, objective.net.ridge)
     plan = planned(
         objective, point, objective.region(point.theta, point.gradient), curvature, 0, False
@@ -207,7 +247,7 @@ def _dispersion(objective: Objective, point: Point, dof: float) -> Array:
 def _degrees_of_freedom(
     objective: Objective, data: BlockDiagonal, curvature: BlockDiagonal, ridge: Array
 ) -> Array:
-    """Return, per term, the share of its coefficients that the data decides, summed over outputs."""
+    """Return the share of each coefficient that the data decides, summed over outputs."""
     design = objective.design
     dof = design.split(np.where(curvature.centred > 0, 1 - ridge * curvature.variances(), 0))[0]
     rest = np.setdiff1d(np.arange(1, design.shape[1]), data.core)
@@ -251,7 +291,7 @@ def _leave_one_out(posterior: Posterior) -> float:
 def _left_out_loss(
     design: Design, loss: Loss, theta: Array, curvature: BlockDiagonal, count: float, block: Block
 ) -> float:
-    """Without a row, one Newton step moves its score by ``g·q / (1 − h·q)``, where q is its variance."""
+    """Without a row, a Newton step moves its score, of variance q, by ``g·q / (1 − h·q)``."""
     jacobian = Jacobian(design, loss, theta, block)
     q = leverages(jacobian.terms, curvature) / count
     g, h = jacobian.gradients() / jacobian.w, jacobian.own_curvature() / jacobian.w

@@ -12,12 +12,13 @@ from skgd._search.evidence import choose, evidence_of
 from skgd._types import Array
 from skgd.features.basis import Basis
 from skgd.features.clock import Clock, whole_days
+from skgd.features.cycles import CycleBasis
 from skgd.features.seasons import DateBasis, Dates, SeasonBasis, seasons
 from skgd.features.trend import jump, trend
 
 # Plain numbers are time-like if they fill this share of an even grid, with at least so many values,
-# and none has more than so many times the mean number of rows.
-GRID_FILL, FEWEST_TIMES, UNEVENNESS = 0.3, 40, 2.5
+# and the numbers of rows at them deviate by at most this share of their mean.
+GRID_FILL, FEWEST_TIMES, UNEVENNESS = 0.3, 40, 0.35
 # The evidence that a trend and a shape need to stay.
 TREND_EVIDENCE, SEASON_EVIDENCE = 2.0, 3.0
 # That which a jump needs beyond the log of the number of times, and the most jumps.
@@ -32,12 +33,12 @@ def is_timelike(stats: ColumnStats, column: int) -> bool:
     weights = stats.distribution(column).weights
     if column in stats.schema.times or len(weights) < FEWEST_TIMES:
         return len(weights) >= 6 and column in stats.schema.times
-    axis = stats.axis(column) if weights.max() <= UNEVENNESS * weights.mean() else None
+    axis = stats.axis(column) if weights.std() <= UNEVENNESS * weights.mean() else None
     return axis is not None and axis.on_grid and axis.n_values >= GRID_FILL * axis.n_bins
 
 
 def with_time(model: AdditiveModel, stats: ColumnStats, column: int) -> AdditiveModel:
-    """Offer the trend and all shapes together, as each may pass for another, and keep those with evidence."""
+    """Offer the trend and all shapes together, as each may pass for another, and then prune."""
     level = trend(stats, column)
     parts: list[Basis] = [*_seasons(model, stats, column), *([level] if level else [])]
     if not parts or model.draft.exact:
@@ -48,27 +49,29 @@ def with_time(model: AdditiveModel, stats: ColumnStats, column: int) -> Additive
         for part in parts
         for g in part.groups
     }
-    model = model.changed([*model.parts, *parts], strengths, model.steps(4))
+    model = model.changed([*model.parts, *parts], strengths, 4)
     weak = [p for p in parts if p is not level and evidence_of(model, p) < SEASON_EVIDENCE]
-    return (
-        model.changed([p for p in model.parts if p not in weak], {}, model.steps(1))
-        if weak
-        else model
-    )
+    return _without(model, weak)
 
 
-def without_needless_trends(model: AdditiveModel) -> AdditiveModel:
-    trends = [part for part in model.parts if getattr(part, "kind", "") == "trend"]
-    weak = [part for part in trends if evidence_of(model, part) < TREND_EVIDENCE]
-    return (
-        model.changed([p for p in model.parts if p not in weak], {}, model.steps(1))
-        if weak
-        else model
+def without_needless(model: AdditiveModel) -> AdditiveModel:
+    """Drop the trends that have no evidence, and the curves that only stood in for a cycle."""
+    cyclic = [part.columns[0] for part in model.parts if isinstance(part, CycleBasis)]
+    doubted = (
+        p
+        for p in model.parts
+        if p.kind == "trend" or (p.kind == "curve" and p.columns[0] in cyclic)
     )
+    return _without(model, [part for part in doubted if evidence_of(model, part) < TREND_EVIDENCE])
+
+
+def _without(model: AdditiveModel, weak: list[Basis]) -> AdditiveModel:
+    kept = [part for part in model.parts if part not in weak]
+    return model.changed(kept, {}, 1) if weak else model
 
 
 def with_jumps(model: AdditiveModel, stats: ColumnStats, column: int) -> AdditiveModel:
-    """A smooth trend leaves residuals of opposite signs around a jump, so their running sum peaks there."""
+    """Around a jump the residuals have opposite signs, so their running sum peaks."""
     times, positions = np.unique(model.rows.column(column), return_inverse=True)
     needed = JUMP_EVIDENCE + np.log(len(times))
     for _ in range(MOST_JUMPS):
@@ -88,9 +91,7 @@ def with_jumps(model: AdditiveModel, stats: ColumnStats, column: int) -> Additiv
         candidate = jump(stats, column, times[best], times[best + 1])
         if not (chosen := choose(model, [candidate], lambda _: needed, 1)):
             break
-        model = model.changed(
-            [*model.parts, candidate], {candidate.name: chosen[candidate]}, model.steps(3)
-        )
+        model = model.changed([*model.parts, candidate], {candidate.name: chosen[candidate]}, 1)
     return model
 
 
@@ -126,11 +127,11 @@ def with_dates(model: AdditiveModel, stats: ColumnStats, column: int) -> Additiv
         factor = replace(dates, table=np.eye(len(own) + 1, len(own)), values=np.sort(own))
         parts += [DateBasis((factor,), f"{label} of {name}", "dates")] * bool(own)
     strengths = {part.name: 0.1 / model.posterior.objective.count for part in parts}
-    return model.changed([*model.parts, *parts], strengths, model.steps(1)) if parts else model
+    return model.changed([*model.parts, *parts], strengths, 1) if parts else model
 
 
 def _consistent_size(residuals: Array, keys: Array) -> Array:
-    """Return each key's mean residual in standard errors, less its largest, which may be an accident."""
+    """Return each key's mean residual in standard errors, without its largest: a fluke, maybe."""
     counts, sizes = np.bincount(keys, minlength=420), np.zeros(420)
     for row in residuals:
         sums = np.bincount(keys, row, 420)
@@ -146,7 +147,7 @@ def _clock(stats: ColumnStats, column: int) -> Clock:
 
 
 def _seasons(model: AdditiveModel, stats: ColumnStats, column: int) -> list[SeasonBasis]:
-    """Return the calendar's shapes, on the wall clock or on standard time, whichever fits better."""
+    """Return the calendar's shapes, on the wall clock or standard time, whichever fits better."""
     if column not in stats.schema.times:
         return []
     times, wall = stats.distribution(column), _clock(stats, column)

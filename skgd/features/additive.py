@@ -115,7 +115,8 @@ class SlopeBasis(Basis, tag="slopes"):
 
     @property
     def groups(self) -> tuple[Group, ...]:
-        return (Group(self.name, np.arange(self.n_terms), self.name, own=True, standardised=True),)
+        group = Group(self.name, np.arange(self.n_terms), self.name, own=True, standardised=True)
+        return (group,) if self.n_terms else ()
 
     def expand(self, X: Matrix, params: Array) -> Expansion:
         terms = X[:, self.columns]

@@ -68,6 +68,8 @@ class Basis(Record):
     is_wide = False
     #: Whether it gives a missing value in one of its `columns` an effect.
     takes_missing = False
+    #: What the terms stand for, such as "curve" or "trend", if they are not plain.
+    kind: str = ""
     #: The name of the search that must complete the basis, if any.
     pending: str | None = None
     #: The positions of the columns that it may read.

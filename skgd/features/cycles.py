@@ -114,6 +114,8 @@ class CycleBasis(WaveBasis, tag="cycles"):
     #: Of the columns, until the search is done.
     axes: dict[int, Axis] = field(default_factory=dict)
 
+    kind = "cycle"
+
     @property
     def n_terms(self) -> int:
         return 2 * len(self.waves)

@@ -96,7 +96,8 @@ class Knots(Factor, tag="knots"):
             number(k, digits - 1, far)
             for k, far in zip(self.knots[kept], leverage[kept], strict=True)
         )
-        text = f"interp({name}, [{', '.join(knots)}], [{', '.join(number(v, digits) for v in values[kept])}])"
+        heights = ", ".join(number(value, digits) for value in values[kept])
+        text = f"interp({name}, [{', '.join(knots)}], [{heights}])"
         if not self.saw_missing:
             return text
         return (

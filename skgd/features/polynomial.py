@@ -50,7 +50,9 @@ class LinearBasis(Basis, tag="linear"):
         return len(self.columns)
 
     def expand(self, X: Matrix, params: Array) -> Expansion:
-        return Expansion(X if self.is_identity else X[:, self.columns])
+        return Expansion(
+            X if self.is_identity and X.shape[1] == self.n_terms else X[:, self.columns]
+        )
 
     def names(self, columns: list[str]) -> list[str]:
         return [quoted(columns[j]) for j in self.columns]

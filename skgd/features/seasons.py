@@ -137,7 +137,8 @@ class Dates(Factor, tag="dates"):
         keys, today = self.keys(days), f"floor({self.clock.text(name)} + 1e-6)"
         own = np.flatnonzero(values[:-1] != values[-1])
         tests = (f"isin({today}, {days[keys == self.values[j]].tolist()})" for j in own)
-        return f"select([{', '.join(tests)}], [{', '.join(number(values[j], digits) for j in own)}], {number(values[-1], digits)})"
+        *effects, other = (number(values[j], digits) for j in (*own, -1))
+        return f"select([{', '.join(tests)}], [{', '.join(effects)}], {other})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +158,7 @@ class DateBasis(TableBasis, tag="date effects"):
 def seasons(
     column: int, name: str, times: Distribution, clock: Clock, saw_missing: bool
 ) -> list[SeasonBasis]:
-    """Return the day, the week and the year, as far as the times' spacing and span can show them."""
+    """Return the day, the week and the year, as far as the spacing and span can show them."""
     local = clock.local(times.values)
     span, middle = float(np.ptp(local)), float(times.values[[0, -1]].mean())
     # The shorter gaps tell the step, whatever is missing. A day has 23 to 25 hours.

@@ -21,7 +21,7 @@ class TableBasis(Basis, tag="table"):
 
     factors: tuple[Factor, ...]
     name: str
-    kind: str
+    kind: str = ""
     takes_missing: bool = True
     #: If it is several groups: the name and kind of each, and where its terms end.
     subgroups: tuple[tuple[str, str, int], ...] = ()
@@ -35,7 +35,7 @@ class TableBasis(Basis, tag="table"):
         return self.table.shape[1]
 
     @property
-    def columns(self) -> Array:
+    def columns(self) -> Array:  # type: ignore[override]
         return np.unique([factor.column for factor in self.factors])
 
     @cached_property

@@ -46,7 +46,7 @@ class Trend(BasisMap):
         columns, categories = stats.schema.split(self.positions(stats))
         if self.columns is not None and len(categories):
             raise ValueError(
-                f"Column {stats.schema.names[categories[0]]!r} holds categories, which have no trend."
+                f"Column {stats.schema.names[categories[0]]!r} holds categories, so no trend."
             )
         columns = (
             np.array(stats.schema.times) if self.columns is None and stats.schema.times else columns
@@ -63,7 +63,7 @@ class TrendBasis(TableBasis, tag="trend"):
 
 
 def slope(stats: ColumnStats, column: int) -> SlopeBasis:
-    """A trend's slope has a strength of its own, so it lasts only as far as the data bears it out."""
+    """The slope has a strength of its own, so it lasts only as far as the data bears it out."""
     return SlopeBasis.of(stats, np.array([column]), name=f"slope of {stats.schema.names[column]}")
 
 

@@ -20,9 +20,9 @@ from skgd.features.trig import STEP, sincos
 # model of the loss is worthless and the step could land beside another peak.
 REACH = 1.0
 
-# What is known of each wave. `span` and `middle` describe its column's training range, `slowest` and
-# `fastest` bound its angular frequency, and its angle is zero at `origin`. Its frequency is `order`
-# times that of the wave at the position `parent`, which for a fundamental is itself.
+# What is known of each wave. `span` and `middle` describe its column's training range, `slowest`
+# and `fastest` bound its angular frequency, and its angle is zero at `origin`. Its frequency is
+# `order` times that of the wave at the position `parent`, which for a fundamental is itself.
 WAVE = np.dtype(
     [
         ("column", np.intp),

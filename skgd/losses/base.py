@@ -35,8 +35,9 @@ class NullModel(NamedTuple):
     unit: Array
     #: The size of the loss, against which rounding and divergence are judged.
     baseline: float
-    #: Its mean loss, if that is known.
+    #: Its mean loss, if that is known, and the share of labels that it gets right.
     value: float = np.inf
+    accuracy: float = 0.0
 
 
 class Loss(Configurable):

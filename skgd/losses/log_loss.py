@@ -59,7 +59,9 @@ class Softmax(Loss):
         shares = targets.class_totals / targets.class_totals.sum()
         logs = np.log(shares) if shares.all() else np.zeros(len(shares))
         scores = logs - logs.mean() if self.coupled else np.diff(logs)
-        return NullModel(scores, np.ones(len(scores)), math.log(len(shares)), -shares @ logs)
+        return NullModel(
+            scores, np.ones(len(scores)), math.log(len(shares)), -shares @ logs, shares.max()
+        )
 
 
 class Logistic(Softmax):

@@ -43,15 +43,16 @@ class BlockDiagonal(Curvature):
         return replace(self, centred=self.centred + ridge, common=common)
 
     @cached_property
-    def inverses(self) -> Array:
-        return self._inverses(self.centred > 0)
+    def roots(self) -> Array:
+        """Per output R, such that RᵀR is the inverse of its matrix."""
+        return self._roots(self.centred > 0)
 
     def variances(self) -> Array:
         """Return the diagonal of the inverse, in centred terms."""
         variances = np.divide(
             1, self.centred, out=np.zeros(len(self.centred)), where=self.centred > 0
         )
-        variances[self.places] = self.inverses.diagonal(axis1=1, axis2=2)
+        variances[self.places] = np.einsum("kij,kij->kj", self.roots, self.roots)
         return variances
 
     def dot(self, vector: Array) -> Array:
@@ -94,11 +95,11 @@ class BlockDiagonal(Curvature):
         free = free & (self.centred > 0)
         same = np.array_equal(free[self.places], self.centred[self.places] > 0)
         inverse = np.divide(1, self.centred, out=np.zeros(len(free)), where=free)
-        inverses = self.inverses if same else self._inverses(free)
+        roots = self.roots if same else self._roots(free)
 
         def solve(vector: Array) -> Array:
             solution = inverse * vector
-            solution[self.places] = (inverses @ vector[self.places, None])[..., 0]
+            solution[self.places] = (roots.mT @ (roots @ vector[self.places, None]))[..., 0]
             return solution
 
         shape, size = self.means.shape, self.means.size
@@ -126,17 +127,17 @@ class BlockDiagonal(Curvature):
             free
         ]
 
-    def _inverses(self, free: Array) -> Array:
-        inverses = np.zeros_like(self.matrices)
-        for own, matrix, inverse in zip(self.places, self.matrices, inverses, strict=True):
+    def _roots(self, free: Array) -> Array:
+        roots = np.empty_like(self.matrices)
+        for own, matrix, root in zip(self.places, self.matrices, roots, strict=True):
             scale = np.where(free[own], self.centred[own], np.inf) ** -0.5
-            scaled, jitter, failed = matrix * scale * scale[:, None], JITTER, len(own)
-            while failed and jitter < 1e3:
-                np.fill_diagonal(scaled, 1 + jitter)
-                (factor, failed), jitter = lapack.dpotrf(scaled.T), 100 * jitter
+            jitter, failed = JITTER, len(own)
+            while failed and jitter < 1e3:  # LAPACK works in place on the transpose
+                np.multiply(matrix, scale, out=root)
+                root *= scale[:, None]
+                np.fill_diagonal(root, 1 + jitter)
+                failed, jitter = lapack.dpotrf(root.T, overwrite_a=True)[1], 100 * jitter
             if len(own):
-                upper = lapack.dpotri(factor, overwrite_c=True)[0]
-                np.add(upper, upper.T, out=inverse)
-                np.fill_diagonal(inverse, upper.diagonal())
-                inverse *= scale * scale[:, None]
-        return inverses
+                lapack.dtrtri(root.T, overwrite_c=True)
+                root *= scale
+        return roots

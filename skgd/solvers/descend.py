@@ -46,8 +46,12 @@ def descend(
     saved: Checkpoint | None = None,
     validate: Callable[[Array], float] | None = None,
     watch: Callable[[Descent], bool] | None = None,
+    before: Point | None = None,
 ) -> Descent:
-    """Step until there is a reason to stop. `watch` sees each step, and may ask to stop."""
+    """Step until there is a reason to stop. `watch` sees each step, and may ask to stop.
+
+    If a point comes `before` the start, the first step is the one from there to the start.
+    """
     if stopping.criterion == "auto" and stopping.tol:
         solver = replace(solver, tol=stopping.tol)
     descent = Descent(problem, solver, solver.init(problem, start, saved), start, start, start)
@@ -63,16 +67,18 @@ def descend(
         if patience:
             patience.see(point, trace)
 
-    record(start)
+    record(before or start)
     while not descent.reason:
-        point, descent.state = solver.step(problem, descent.point, descent.state)
+        point, stepped = start, descent.point is not before
+        if stepped:
+            point, descent.state = solver.step(problem, descent.point, descent.state)
         record(point)
         if not point.value <= ceiling:
             descent.reason = "diverged"
         elif watch and watch(descent):
             descent.reason = "callback"
         elif descent.state.status == "converged" or (
-            is_small and is_small(descent.previous, point)
+            is_small and stepped and is_small(descent.previous, point)
         ):
             descent.reason = "converged"
         elif patience and patience.waited >= patience.limit:

@@ -218,7 +218,8 @@ def test_a_killed_worker_changes_nothing(client):
             os.kill(next(iter(pids.values())), signal.SIGKILL)
         return 1.0
 
-    model = GDNonlinearLogisticClassifier("linear", alpha=rate).fit(*arrays)
+    model = GDNonlinearLogisticClassifier("linear", l2=1e-4, alpha=rate).fit(*arrays)
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != set(pids.values())
-    assert_allclose(model.coef_, GDNonlinearLogisticClassifier("linear").fit(X, Y).coef_, rtol=1e-7)
+    expected = GDNonlinearLogisticClassifier("linear", l2=1e-4).fit(X, Y)
+    assert_allclose(model.coef_, expected.coef_, rtol=1e-7)

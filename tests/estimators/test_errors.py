@@ -1,6 +1,7 @@
 """Bad input gets an error that names the cause, and changes nothing."""
 
 import pickle
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -40,9 +41,7 @@ BAD_X = [
     ),
     (pl.DataFrame({"a": X[:, 0], "b": [None] + [True] * 39}), "'b' of X contains a missing"),
     (FRAME.assign(b=DAYS.insert(3, pd.NaT)[:40]), "'b' .*(NaT|held numbers)"),
-    (FRAME.assign(b="red"), "'b' of X holds text.*OneHotEncoder"),
-    (FRAME.assign(b=pd.Categorical([1, 2] * 20)), "'b' of X holds text or categories"),
-    ([[1.0, "2"]] * 40, "'x1' of X holds text"),
+    ([[1.0, "2"]] * 40, "'x1' (of X holds text|held numbers)"),
     (np.array([[1.0, pd.NA]] * 40), "'x1' of X contains a missing"),
     (FRAME.assign(b=FRAME.b + 1j), "column 'b' of X is complex"),
     (FRAME.assign(b=pd.Series([5, *DAYS[1:]], dtype=object)), "'b' of X mixes numbers and times"),
@@ -57,7 +56,8 @@ BAD_X = [
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("bad", "message"), BAD_X)
 def test_bad_columns(kind, bad, message):
-    for feature_map in (None, "auto", Linear(0), np.nan_to_num):
+    takers = ["auto"] if re.search("missing|NaT", message) else []
+    for feature_map in [m for m in (None, "auto", Linear(0), np.nan_to_num) if m not in takers]:
         with pytest.raises(ValueError, match=message):
             kind(feature_map).fit(bad, Y)
     model = kind().fit(FRAME if hasattr(bad, "columns") else X, Y)

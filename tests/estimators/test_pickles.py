@@ -69,7 +69,9 @@ def test_a_pickle_holds_no_private_class_and_no_rows(solver, feature_map):
     blob = pickle.dumps(model.fit(X, y).partial_fit(X, y), protocol=3)
     names = {argument for op, argument, _ in pickletools.genops(blob) if op.name == "GLOBAL"}
     assert not [name for name in names if re.match(r"skgd.*[. ]_", name)]
-    assert len(blob) < 20_000
+    kept = sum(value.tobytes() in blob for value in X[:2000].flat)
+    assert kept < 20  # the knots of curves are values of their columns
+    assert len(blob) < 20_000 + 50 * model.coef_.size**2
 
 
 def test_pickles_of_format_1_open_whole():

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
-from skgd.features import Cosine, Cycles, Linear, Quadratic, Sine
+from skgd.features import Categories, Cosine, Cycles, Linear, Quadratic, Sine, Spline, Trend
 from skgd.solvers import InverseScaling, Momentum
 from tests import data
 from tests.maps import Decay, with_squares
@@ -31,6 +31,11 @@ SETTINGS = {
     "callable": {"feature_map": with_squares},
     "cycles": {"feature_map": Linear() + Cycles(1, periods=[3])},
     "products": {"feature_map": Linear() + Quadratic(interactions=True, columns=[0, -1]) + Sine(0)},
+    "spline": {"feature_map": Spline()},
+    "categories": {"feature_map": Linear() + Categories()},
+    "trend": {"feature_map": Linear() + Trend(0)},
+    "product": {"feature_map": Linear() + Spline(0, n_knots=4) * Linear(-1)},
+    "harmonics": {"feature_map": Linear() + Cycles(1, harmonics=2, columns=0)},
     "custom": {"feature_map": Linear() + Decay()},
     **{solver: {"solver": solver, "max_iter": 100} for solver in ("gd", "momentum", "adam")},
 }

@@ -136,17 +136,14 @@ def test_auto_picks_the_true_terms_among_many_columns():
         + data.noise(0, 3000, 1)
     )
     model = GDLinearRegressor("auto").fit(X, y)
-    assert {"x3*x50", "x4^2"} <= set(model.term_names_)
-    assert len(model.term_names_) <= 107
+    assert {"x3 × x50", "curve of x4", "curve of x9"} <= set(model.penalties_)
+    assert len(model.penalties_) <= 6
     assert [(cycle.column, round(2 * np.pi / cycle.period)) for cycle in model.cycles_] == [(7, 9)]
 
 
-def test_drift_does_not_repeat_in_a_forecast():
-    x = TIMES["even"][:, None]
-    model = GDLinearRegressor(Cycles()).fit(x, data.noise(1, 600, 0))
-    assert model.cycles_ == []
-    assert "# drift" in model.formula()
-    assert np.ptp(model.predict(x + 700)) < 1e-9
+def test_a_random_walk_gets_no_waves():
+    model = GDLinearRegressor(Cycles()).fit(TIMES["even"][:, None], data.noise(1, 600, 0))
+    assert model.coef_.size == 0
 
 
 @data.needs_shared
@@ -204,14 +201,14 @@ def test_many_waves_depend_on_neither_row_order_nor_units(kind):
         assert_allclose(scores(model.fit(Z, y), Z), expected, atol=1e-5)
 
 
-def test_drift_does_not_depend_on_row_order_in_data_too_large_to_survey_whole():
+def test_a_trend_does_not_depend_on_row_order_in_data_too_large_to_survey_whole():
     x = np.sort(np.random.default_rng(1).uniform(0, 1, 80_000))
     X, y, order = (
         x[:, None],
         data.noise(0.999, len(x), 0),
         np.random.default_rng(2).permutation(len(x)),
     )
-    model = GDLinearRegressor("auto")
+    model = GDLinearRegressor("auto", tol=1e-9)
     expected = model.fit(X, y).predict(X)
     assert_allclose(model.fit(X[order], y[order]).predict(X), expected, atol=1e-5)
 

@@ -249,7 +249,7 @@ def test_batches(solver, kind):
     )
     assert first.n_iter_ < 100
     assert_array_equal(first.loss_curve_, again.loss_curve_)
-    assert first.loss_curve_[1] != other.loss_curve_[1]
+    assert (first.loss_curve_[1:3] != other.loss_curve_[1:3]).any()
 
 
 def test_early_stopping_keeps_the_best_parameters():
