@@ -249,7 +249,8 @@ def _products_with(design: Design, new: Array, means: Array, block: Block) -> Ar
 
 def _is_tabulated(part: Basis) -> bool:
     """A standardised group may be sparse or far from zero, which a design deals with."""
-    return part.kind == "cycle" or not (part.is_wide or any(g.standardised for g in part.groups))
+    plain = part.is_wide or not part.groups or any(group.standardised for group in part.groups)
+    return part.kind == "cycle" or not plain
 
 
 def _tabulate(X: Matrix, old: Tabulated | None, parts: list[Basis]) -> Tabulated:

@@ -10,9 +10,9 @@ from skgd._data import ColumnStats, without_strays
 from skgd._search.additive import AdditiveModel
 from skgd._search.evidence import choose, evidence_of
 from skgd._types import Array
+from skgd.features.additive import SlopeBasis
 from skgd.features.basis import Basis
 from skgd.features.clock import Clock, whole_days
-from skgd.features.cycles import CycleBasis
 from skgd.features.seasons import DateBasis, Dates, SeasonBasis, seasons
 from skgd.features.trend import jump, trend
 
@@ -55,14 +55,12 @@ def with_time(model: AdditiveModel, stats: ColumnStats, column: int) -> Additive
 
 
 def without_needless(model: AdditiveModel) -> AdditiveModel:
-    """Drop the trends that have no evidence, and the curves that only stood in for a cycle."""
-    cyclic = [part.columns[0] for part in model.parts if isinstance(part, CycleBasis)]
-    doubted = (
-        p
-        for p in model.parts
-        if p.kind == "trend" or (p.kind == "curve" and p.columns[0] in cyclic)
-    )
-    return _without(model, [part for part in doubted if evidence_of(model, part) < TREND_EVIDENCE])
+    """Drop the trends that have no evidence, and then the slopes that a trend can stand in for."""
+    trends = [part for part in model.parts if part.kind == "trend"]
+    model = _without(model, [part for part in trends if evidence_of(model, part) < TREND_EVIDENCE])
+    columns = [part.columns[0] for part in trends if part in model.parts]
+    slopes = [p for p in model.parts[1:] if isinstance(p, SlopeBasis) and p.columns[0] in columns]
+    return _without(model, [part for part in slopes if evidence_of(model, part) < TREND_EVIDENCE])
 
 
 def _without(model: AdditiveModel, weak: list[Basis]) -> AdditiveModel:
