@@ -6,6 +6,7 @@ from types import ModuleType
 from skgd import features, losses, solvers
 from skgd._estimators.classifier import GDNonlinearLogisticClassifier
 from skgd._estimators.regressor import GDLinearRegressor
+from skgd._model import Summary
 from skgd.solvers.verdict import DivergenceError
 
 __version__ = "0.3.0"
@@ -13,6 +14,7 @@ __all__ = [
     "DivergenceError",
     "GDLinearRegressor",
     "GDNonlinearLogisticClassifier",
+    "Summary",
     "__version__",
     "features",
     "losses",

@@ -12,6 +12,7 @@ import numpy as np
 from skgd._caching import cached_property
 from skgd._dask.partitions import Partitions
 from skgd._data import (
+    GLIMPSE_ROWS,
     NO_ROWS,
     SAMPLE_ROWS,
     Block,
@@ -26,7 +27,27 @@ from skgd._types import Matrix
 T = TypeVar("T")
 
 # The most values of X that a sample brings to the client.
-SAMPLE_VALUES = 2**22
+SAMPLE_VALUES, GLIMPSE_VALUES = 2**22, 2**17
+
+
+@dataclass
+class _Glimpse:
+    """At most `size` rows that stand for `n_rows`. They come along with the first pass."""
+
+    rows: MemoryRows
+    n_rows: int
+    size: int
+
+    @classmethod
+    def of(cls, part: MemoryRows, size: int) -> _Glimpse:
+        return cls(MemoryRows.joined([part.sample(size).whole()]), part.n_rows, size)
+
+    def __add__(self, other: _Glimpse) -> _Glimpse:
+        n_rows = self.n_rows + other.n_rows
+        shares = (
+            one.rows.sample(max(self.size * one.n_rows // n_rows, 1)) for one in (self, other)
+        )
+        return _Glimpse(MemoryRows.joined([rows.whole() for rows in shares]), n_rows, self.size)
 
 
 @dataclass
@@ -37,6 +58,7 @@ class _Source:
     read: Callable[..., MemoryRows]
     n_columns: int
     tally: WeightTally | None = None
+    glimpse: _Glimpse | None = None
 
 
 @dataclass
@@ -66,8 +88,12 @@ class DaskRows(Rows):
         return self.source.tally
 
     def reduce(self, function: Callable[[MemoryRows], T]) -> T:
-        visit = partial(_visit, self.source.read, self.steps, function)
-        self.source.tally, result = self.source.partitions.reduce(visit)
+        source = self.source
+        size = 0 if source.glimpse else min(GLIMPSE_ROWS, GLIMPSE_VALUES // source.n_columns + 64)
+        source.tally, glimpse, result = source.partitions.reduce(
+            partial(_visit, source.read, self.steps, function, size)
+        )
+        source.glimpse = source.glimpse or glimpse
         if self.n_rows == 0:
             raise ValueError(NO_ROWS)
         return result
@@ -77,6 +103,13 @@ class DaskRows(Rows):
 
     def sample(self, size: int) -> MemoryRows:
         return self._gathered.sample(size)
+
+    def glimpse(self) -> MemoryRows:
+        assert self.n_rows and self.source.glimpse is not None
+        rows = self.source.glimpse.rows
+        for step in self.steps:
+            rows = step(rows)
+        return rows
 
     @cached_property
     def _gathered(self) -> MemoryRows:
@@ -89,14 +122,16 @@ def _visit(
     read: Callable[..., MemoryRows],
     steps: tuple[Callable[[MemoryRows], MemoryRows], ...],
     function: Callable[[MemoryRows], Any],
+    glimpse_size: int,
     *arrays: Any,
-) -> tuple[WeightTally, Any]:
+) -> tuple[WeightTally, _Glimpse | None, Any]:
     with borrowed_threads():
         part = read(*arrays)
         tally = WeightTally.of(part.w, part.n_rows)
+        glimpse = _Glimpse.of(part, glimpse_size) if glimpse_size and part.n_rows else None
         for step in steps:
             part = step(part) if part.n_rows else part
-        return tally, function(part) if part.n_rows else None
+        return tally, glimpse, function(part) if part.n_rows else None
 
 
 def _sample(share: float, part: MemoryRows) -> list[Block]:

@@ -28,7 +28,7 @@ from skgd._data.matrices import (
     take_rows,
     weighted_gram,
 )
-from skgd._data.moments import FAR, Moments
-from skgd._data.rows import NO_ROWS, MemoryRows, Rows, add, total
+from skgd._data.moments import FAR, Moments, Range
+from skgd._data.rows import GLIMPSE_ROWS, NO_ROWS, MemoryRows, Rows, add, total
 from skgd._data.threads import borrowed_threads, spread
 from skgd._data.weights import WeightTally

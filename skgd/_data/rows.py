@@ -20,6 +20,7 @@ from skgd._types import Array, Matrix
 
 T = TypeVar("T")
 
+GLIMPSE_ROWS = 10_000
 NO_ROWS = "There is no row to use: X is empty, or every sample_weight is zero."
 
 
@@ -55,6 +56,10 @@ class Rows(ABC):
     @abstractmethod
     def sample(self, size: int) -> MemoryRows:
         """Return at most about `size` rows from all over the data, the same ones each time."""
+
+    def glimpse(self) -> MemoryRows:
+        """Return a small sample that costs no pass of its own."""
+        return self.sample(GLIMPSE_ROWS)
 
     def column_sample(self, position: int, size: int) -> Array:
         """Return at most about `size` values of one column."""

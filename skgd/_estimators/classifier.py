@@ -14,7 +14,7 @@ from skgd._estimators.labels import Tally, class_factors, distinct, encode
 from skgd._estimators.parameters import classic_map
 from skgd._estimators.targets import read_labels
 from skgd._fitting import SEPARABLE, is_separable
-from skgd._model import Model, Outputs
+from skgd._model import Model, Outputs, probability_intervals
 from skgd._objective import Objective
 from skgd._schema import as_array
 from skgd._types import Array
@@ -34,11 +34,11 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
     feature_map : None, "linear", "auto", callable or FeatureMap, default=None
         The terms. None is ``x²`` and ``x`` for each column, then ``sin(θ·x)`` and ``cos(θ'·x)``
         of the first, with both frequencies learned. ``"linear"`` is plain logistic regression,
-        and ``"auto"`` adds to it the squares, products and cycles that the data supports.
+        and ``"auto"`` adds the curves, pairs, trends and cycles that the data supports.
     {parameters}
     l2 : float or "auto", default="auto"
-        The weight of the penalty ``‖s·β‖²/2``. ``"auto"`` is 0.1 over the number of rows, a weak
-        prior that keeps the coefficients of separable classes finite.
+        The weight of the penalty ``‖s·β‖²/2``. ``"auto"`` learns it from the data: one strength
+        each for linear terms, squares and waves.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's rows.
 
@@ -179,6 +179,24 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
         ndarray of shape (n_samples, n_classes)
         """
         return self._predict(X, lambda model, scores: model.loss.log_probabilities(scores).T)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """Return bounds between which the true probability lies.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            As in `fit`.
+        coverage : float, default=0.9
+            The chance that it does.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_classes, 2)
+            With two classes, as in `decision_function`, they are for the second.
+        """
+        intervals = self._intervals(X, probability_intervals, coverage)
+        return intervals[:, 1] if len(self.classes_) == 2 else intervals
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy.

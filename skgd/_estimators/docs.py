@@ -44,7 +44,11 @@ ATTRIBUTES = """term_names_ : ndarray of shape (n_terms,)
     map_params_ : ndarray
         Its learned parameters; for waves, angular frequencies.
     cycles_ : list of Cycle
-        The waves, strongest first, without those that only follow drift.
+        The repeating shapes, strongest first.
+    penalties_ : dict
+        The learned strength of each group of terms, by its name.
+    baseline_ : float or ndarray of shape (n_outputs,)
+        The mean score of the training rows, from which `contributions` are measured.
     feature_importances_ : ndarray of shape (n_features,)
         How much each column moves the scores, free of units.
     loss_curve_ : ndarray of shape ``(n_iter_ + 1,)``
@@ -61,7 +65,7 @@ ATTRIBUTES = """term_names_ : ndarray of shape (n_terms,)
         "converged", "max_iter", "precision" (rounding hides any further gain), "early_stopping",
         "no_improvement", "creeping", "callback" or "partial_fit".
     alpha_, l2_ : float
-        The last learning rate, and the L2 penalty, that were used.
+        The last learning rate, and the L2 penalty of the linear terms.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skgd._data import Rows
+from skgd._data import Rows, borrowed_threads
 from skgd._estimators import format_1
 from skgd._estimators.inputs import read_columns, read_rows
 from skgd._fitting import Fit
-from skgd._model import Model, write_formula
+from skgd._model import REFIT, Model, Summary, contributions, write_formula
 from skgd._schema import Schema, is_lazy
-from skgd._types import Array
+from skgd._types import Array, Matrix
 from skgd.storage import Configurable
 
 
@@ -55,6 +56,22 @@ def _intercept(fit: Fit) -> Any:
     return float(last) if fit.model.outputs.flat else last.copy()
 
 
+def _finished(finish: Callable[[Model, Array], Array], model: Model, X: Matrix) -> Array:
+    return finish(model, model.scores(X))
+
+
+def _baseline(fit: Fit) -> Any:
+    if fit.model.term_means is None and len(fit.model.basis.params):
+        raise AttributeError(REFIT)
+    baseline = fit.model.baseline
+    return float(baseline[0]) if _has_one_score(fit.model) else baseline
+
+
+def _has_one_score(model: Model) -> bool:
+    outputs = model.outputs
+    return outputs.flat if outputs.classes is None else outputs.n_scores == 1
+
+
 class FittedEstimator(Configurable):
     _read_y: ClassVar[Callable[[Array], Array]]
     _fit: Any = None  # a Fit, once there is one
@@ -76,6 +93,7 @@ class FittedEstimator(Configurable):
             if (s := fit.model.penalty.strengths.get(g.name))
         }
     )
+    baseline_ = attribute(_baseline)
     n_features_in_ = attribute(lambda fit: fit.model.schema.n_columns)
     feature_names_in_ = attribute(lambda fit: fit.model.schema.feature_names)
     loss_curve_ = attribute(lambda fit: fit.history.losses)
@@ -102,6 +120,43 @@ class FittedEstimator(Configurable):
         """
         return write_formula(self._fitted_model(), digits)
 
+    def summary(self) -> Summary:
+        """Return the coefficients with their errors, the groups of terms, and the cycles.
+
+        Returns
+        -------
+        Summary
+        """
+        model = self._fitted_model()
+        converged = self.stop_reason_ in ("converged", "precision", "partial_fit")
+        with borrowed_threads():
+            return Summary.of(model, converged)
+
+    def contributions(self, X: Any) -> Any:
+        """Return each column's share of the score. With ``baseline_`` they add up to it.
+
+        A term that reads several columns is shared equally. The score is the decision function, or
+        the prediction before the loss's link.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
+        """
+        model = self._fitted_model()
+        shares = self._by_blocks(X, contributions, model.schema.n_columns * model.design.shape[0])
+        return shares[:, :, 0] if _has_one_score(model) else shares
+
+    def _intervals(self, X: Any, function: Callable[..., Array], coverage: float) -> Any:
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ValueError(f"coverage must be a number between 0 and 1, got {coverage!r}.")
+        blocks = self._fitted_model().required_covariance().blocks
+        return self._by_blocks(X, partial(function, coverage=coverage), 2 * len(blocks[0].spanning))
+
     def _fitted_model(self) -> Model:
         if self._fit is None:
             check_is_fitted(self)
@@ -109,9 +164,13 @@ class FittedEstimator(Configurable):
         return self._fit.model
 
     def _predict(self, X: Any, finish: Callable[[Model, Array], Array]) -> Any:
-        """Return `finish` of the model and the scores; lazily, for Dask data."""
+        """Return `finish` of the model and the scores."""
+        return self._by_blocks(X, partial(_finished, finish))
+
+    def _by_blocks(self, X: Any, function: Callable[[Model, Matrix], Array], width: int = 0) -> Any:
+        """Join the results for each block, which take `width` values a row; on Dask, lazily."""
         model = self._fitted_model()
-        predict = partial(model.predict, finish=partial(finish, model))
+        predict = partial(model.by_blocks, function, width)
         result = predict(read_columns(X, model.schema, type(self).__name__)[1])
         if not is_lazy(X):
             return result

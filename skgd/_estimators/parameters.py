@@ -1,6 +1,7 @@
 """Check an estimator's parameters, and resolve those that are given by name."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +10,7 @@ from sklearn.base import clone
 
 from skgd.features import Cosine, FeatureMap, Function, Linear, Quadratic, Sine
 from skgd.features.auto import Auto
-from skgd.losses import Loss, SquaredError
+from skgd.losses import Huber, Loss, Quantile, SquaredError, Tweedie
 from skgd.solvers import Adam, GradientDescent, Momentum, Rule
 from skgd.solvers.first_order import FirstOrder
 from skgd.solvers.newton import Newton
@@ -20,7 +21,13 @@ MAPS: dict[str, Callable[[], FeatureMap]] = {
     "linear": Linear,
     "auto": Auto,
 }
-LOSSES: dict[str, Callable[[], Loss]] = {"squared_error": SquaredError}
+LOSSES: dict[str, Callable[[], Loss]] = {
+    "squared_error": SquaredError,
+    "huber": Huber,
+    "absolute_error": Quantile,
+    "poisson": partial(Tweedie, 1),
+    "gamma": partial(Tweedie, 2),
+}
 RULES: dict[str, type[Rule]] = {"gd": GradientDescent, "momentum": Momentum, "adam": Adam}
 
 
@@ -114,7 +121,9 @@ def resolve_map(feature_map: Any, default: Callable[[], FeatureMap]) -> FeatureM
 
 
 def resolve_loss(loss: Any) -> Loss:
-    return LOSSES[loss]() if isinstance(loss, str) else clone(loss)
+    resolved = LOSSES[loss]() if isinstance(loss, str) else clone(loss)
+    resolved.check_settings()
+    return resolved
 
 
 def resolve_solver(estimator: Any, seed: int, streaming: bool) -> Solver:

@@ -7,16 +7,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.utils.validation import column_or_1d
 
-from skgd._data import Block, MemoryRows, Moments, Rows, square_sums
+from skgd._data import Block, MemoryRows, Moments, Range, Rows, square_sums
 from skgd._estimators.base import BaseDescent, Targets
 from skgd._estimators.docs import public_estimator
-from skgd._estimators.parameters import resolve_loss
+from skgd._estimators.fitted import attribute
+from skgd._estimators.parameters import LOSSES, resolve_loss
 from skgd._estimators.targets import read_targets
-from skgd._model import Model, Outputs
+from skgd._model import Model, Outputs, target_intervals
 from skgd._schema import is_lazy
 from skgd._types import Array
 from skgd.features import Linear
+from skgd.losses import SquaredError
 
 
 @public_estimator
@@ -28,13 +31,14 @@ class GDLinearRegressor(RegressorMixin, BaseDescent):
     Parameters
     ----------
     feature_map : None, "linear", "auto", callable or FeatureMap, default=None
-        The terms. None is ``"linear"``, the columns themselves. ``"auto"`` adds the squares,
-        products and cycles that the data supports.
+        The terms. None is ``"linear"``, the columns themselves. ``"auto"`` adds the curves, pairs,
+        trends and cycles that the data supports, and takes missing values.
     {parameters}
     l2 : float or "auto", default=0
-        The weight of the penalty ``‖s·β‖²/2``. ``"auto"`` is 0.1 over the number of rows.
-    loss : "squared_error" or Loss, default="squared_error"
-        What a row's error costs. See `skgd.losses`.
+        The weight of the penalty ``‖s·β‖²/2``. ``"auto"`` learns it from the data.
+    loss : str or Loss, default="squared_error"
+        What a row's error costs: also ``"huber"``, ``"absolute_error"``, ``"poisson"``,
+        ``"gamma"``, or an object from `skgd.losses`.
 
     Attributes
     ----------
@@ -42,6 +46,8 @@ class GDLinearRegressor(RegressorMixin, BaseDescent):
         One coefficient per term.
     intercept_ : float or ndarray of shape (n_targets,)
         The constant term.
+    loss_ : Loss
+        The loss as fitted.
     {attributes}
 
     Examples
@@ -54,6 +60,8 @@ class GDLinearRegressor(RegressorMixin, BaseDescent):
     _default_map = Linear
     _read_y = read_targets
     loss: Any
+
+    loss_ = attribute(lambda fit: fit.model.loss)
 
     def __init__(
         self,
@@ -109,6 +117,26 @@ class GDLinearRegressor(RegressorMixin, BaseDescent):
         """
         return self._predict(X, _predictions)
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """Return bounds between which a new observation falls.
+
+        They come from the training residuals, whatever their shape, and from the error of the fit
+        itself, so they widen beyond the data.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            As in `fit`.
+        coverage : float, default=0.9
+            The chance that it does.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
+        """
+        intervals = self._intervals(X, target_intervals, coverage)
+        return intervals[:, 0] if self._fitted_model().outputs.flat else intervals
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the targets. For a single row it is NaN.
 
@@ -135,20 +163,32 @@ class GDLinearRegressor(RegressorMixin, BaseDescent):
         )
 
     def _targets(self, rows: Rows, y: Any, outputs: Any, batch: bool = False) -> Targets:
+        loss = resolve_loss(self.loss)
         if outputs:
             rows = self._encode(rows, outputs)
         else:
             shape = y.shape if is_lazy(y) else np.asarray(y).shape
+            if loss.restricts_targets and shape[1:] == (1,):  # as its tags promise
+                shape = column_or_1d(np.ones((1, 1)), warn=True).shape
             outputs = Outputs(1, flat=True) if len(shape) == 1 else Outputs(int(shape[1]))
-        return Targets(rows, resolve_loss(self.loss), outputs, np.empty(0))
+        if loss.restricts_targets:
+            loss.check_targets(*rows.reduce(_range_of_targets), complete=not batch)
+        return Targets(rows, loss, outputs, np.empty(0))
 
     def _encode(self, rows: Rows, outputs: Outputs) -> Rows:
         return rows.relabel(partial(_require_targets, outputs.n_targets))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        loss = LOSSES.get(self.loss, SquaredError)() if isinstance(self.loss, str) else self.loss
+        tags.target_tags.positive_only = getattr(loss, "restricts_targets", False)
+        # scikit-learn's check of several targets would give such a loss negative ones.
+        tags.target_tags.multi_output = not tags.target_tags.positive_only
         return tags
+
+
+def _range_of_targets(part: MemoryRows) -> Range:
+    return Range.of(part.y)
 
 
 def _require_targets(n_targets: int, part: MemoryRows) -> MemoryRows:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skgd._fitting.class_moments import ClassMoments
 from skgd._fitting.importance import importances
-from skgd._model import Model
+from skgd._fitting.uncertainty import with_uncertainty
+from skgd._model import Information, Model
 from skgd._objective import Objective, QuadraticSummary, Task
 from skgd._types import Array, Matrix
 from skgd.features import FeatureMap
@@ -74,6 +75,14 @@ class Memory(Record, tag="memory"):
     approximate: bool = False
 
 
+class Streamed(NamedTuple):
+    """What a stream has worked out itself."""
+
+    memory: Memory
+    information: Information | None
+    earlier: Model | None
+
+
 @dataclass(frozen=True, eq=False)
 class Fit(Record, tag="fit"):
     model: Model
@@ -88,7 +97,7 @@ class Fit(Record, tag="fit"):
         feature_map: FeatureMap,
         objective: Objective,
         descent: Descent,
-        memory: Memory | None = None,
+        streamed: Streamed | None = None,
     ) -> Fit:
         schema, point, solver = task.stats.schema, descent.point, descent.solver
         model = Model(
@@ -104,10 +113,15 @@ class Fit(Record, tag="fit"):
             importances(objective, point.theta, schema.n_columns),
             objective.count,
         )
-        if memory is None:
-            summary = (
-                None if solver.in_user_units else objective.summary(point, descent.state.curvature)
+        if streamed is None:
+            information, memory = objective.information(point.theta), Memory()
+            if not solver.in_user_units:
+                curvature = objective.stream_curvature(point.theta, information, exact=False)
+                memory = Memory(objective.summary(point, curvature))
+            streamed = Streamed(memory, information, None)
+        if streamed.information is not None:
+            model = with_uncertainty(
+                model, task, objective, point, streamed.information, streamed.earlier
             )
-            memory = Memory(summary)
         history = History.of(descent.trace, model, descent.reason or "callback")
-        return cls(model, history, solver.checkpoint(point, descent.state), memory)
+        return cls(model, history, solver.checkpoint(point, descent.state), streamed.memory)

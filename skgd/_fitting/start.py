@@ -7,7 +7,7 @@ import numpy as np
 
 from skgd._model import Design, Model
 from skgd._objective import Earlier, Objective, Task
-from skgd._search import choose_before_descent, head_start
+from skgd._search import choose_before_descent, head_start, rescaled
 from skgd._types import Array
 from skgd.features import FeatureMap
 from skgd.features.sums import Sum
@@ -30,8 +30,7 @@ def fresh_start(
     basis = Sum.of([feature_map.basis(task.stats)])
     if given.params is not None:
         basis = _with_given_params(basis.without_frequency_search(task.stats), given.params)
-    basis, penalty, draft = choose_before_descent(task, basis)
-    task = replace(task, penalty=penalty)
+    task, basis, draft = choose_before_descent(task, basis)
     if given.params is not None:
         basis, draft = _with_given_params(basis, given.params), None
     objective = task.objective(basis.unrotated() if solver.in_user_units else basis)
@@ -67,7 +66,8 @@ def resumed_start(
     # The priors stay as they were, so the strengths fall as the rows grow.
     count = (task.count or task.rows.count) + (earlier.count if earlier else 0)
     penalty = task.penalty.with_strengths(model.penalty.strengths, model.count / count)
-    objective = replace(task, penalty=penalty).objective(design.basis, design, earlier)
+    task = rescaled(replace(task, penalty=penalty), model, count)
+    objective = task.objective(design.basis, design, earlier)
     if any(value is not None for value in given):
         return objective, given_start(objective, user, given)
     return objective, _evaluate(objective, theta)

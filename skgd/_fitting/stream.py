@@ -7,7 +7,7 @@ from scipy import sparse
 
 from skgd._data import Block, MemoryRows, is_dense
 from skgd._fitting.class_moments import ClassMoments
-from skgd._fitting.fit import Fit, Memory
+from skgd._fitting.fit import Fit, Memory, Streamed
 from skgd._fitting.start import Given, fresh_start, given_start, resumed_start
 from skgd._model import Design
 from skgd._objective import MAX_STREAM_ENTRIES, Earlier, Objective, QuadraticSummary, Task
@@ -107,8 +107,11 @@ def _descend(
     descent = descend(objective, solver, start, stopping, fit.checkpoint if fit else None)
     judge(descent, stopping)  # only divergence matters here
     memory = Memory(approximate=bool(fit and fit.memory.approximate))
+    information, earlier = None, fit.model if fit else None
     if not solver.in_user_units:
-        memory = replace(memory, summary=objective.summary(descent.point))
+        information = objective.information(descent.point.theta)
+        curvature = objective.stream_curvature(descent.point.theta, information, exact=True)
+        memory = replace(memory, summary=objective.summary(descent.point, curvature))
         if len(task.class_totals):
             descent.point, memory = _with_classes(
                 objective, descent.point, memory, fit, len(task.class_totals)
@@ -119,7 +122,8 @@ def _descend(
     descent.reason, descent.trace = "partial_fit", Trace()
     descent.trace.record(start)
     descent.trace.record(descent.point)
-    new = Fit.of(task, feature_map, objective, descent, memory)
+    information = None if earlier and earlier.covariance is None else information
+    new = Fit.of(task, feature_map, objective, descent, Streamed(memory, information, earlier))
     return replace(new, history=fit.history.followed_by(new.history)) if fit else new
 
 
@@ -156,7 +160,10 @@ def _with_classes(
     ridge, lasso = objective.net.ridge, objective.net.lasso
     synthetic.net = ElasticNet(ridge[:n], None if lasso is None else lasso[:n])
     reached = loose_fit(synthetic, synthetic.evaluate(np.zeros(n)), gain=EXACT_TOL)
-    head = synthetic.summary(reached)
+    information = synthetic.information(reached.theta)
+    head = synthetic.summary(
+        reached, synthetic.stream_curvature(reached.theta, information, exact=True)
+    )
     assert isinstance(head, QuadraticSummary)
     if head.curvature.ndim == 1:
         curvature = np.append(head.curvature, np.ones(len(params)))

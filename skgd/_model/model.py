@@ -9,7 +9,9 @@ import numpy as np
 
 from skgd._caching import cached_property
 from skgd._data import LARGEST, MemoryRows, Moments, count_missing, is_dense, refuse_missing
+from skgd._model.covariance import Covariance
 from skgd._model.design import Design
+from skgd._model.residuals import Residuals
 from skgd._penalty import Penalty
 from skgd._schema import Schema
 from skgd._types import Array, Matrix
@@ -18,6 +20,11 @@ from skgd.features.shapes import Shape
 from skgd.features.sums import Sum
 from skgd.losses import Loss
 from skgd.storage import Record
+
+REFIT = (
+    "This model lacks what is needed here: it was saved by skgd 0.2 or earlier, or streamed under "
+    "a textbook solver. Refit it with fit."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +72,33 @@ class Model(Record, tag="model"):
     importances: Array
     #: The number of rows that the training weights stand for.
     count: float
+    #: None if the model comes from format 1, or from a stream under a textbook rule.
+    covariance: Covariance | None = None
+    residuals: Residuals | None = None
+    #: If the map has parameters: the mean of each shifted term at their fitted values, and the
+    #: factor on each one's variance for noise that is not white.
+    term_means: Array | None = None
+    noise_colours: Array | None = None
+
+    def required_covariance(self) -> Covariance:
+        if self.covariance is None:
+            raise ValueError(REFIT)
+        return self.covariance
+
+    @cached_property
+    def mean_terms(self) -> Array:
+        if self.term_means is not None:
+            return self.term_means
+        if len(self.basis.params):
+            raise ValueError(REFIT)
+        return (
+            self.moments.anchor[: self.basis.n_terms] - self.design.shift
+        ) + self.moments.offset[: self.basis.n_terms]
+
+    @property
+    def baseline(self) -> Array:
+        weights = self.design.split(self.theta)[0]
+        return self.design.origin + weights[:, 0] + weights[:, 1:] @ self.mean_terms
 
     @cached_property
     def basis(self) -> Sum:
@@ -85,22 +119,37 @@ class Model(Record, tag="model"):
     def cycles(self) -> list[Cycle]:
         schema, cycles = self.schema, []
         for shape in self.shapes:
-            cycle = shape.record(schema.names[shape.column] if schema.named else shape.column, 0.0)
+            cycle = shape.record(
+                schema.names[shape.column] if schema.named else shape.column,
+                self._period_error(shape),
+            )
             peaks = [schema.value(shape.column, peak) for peak in np.ravel(cycle.peak).tolist()]
             cycles.append(replace(cycle, peak=peaks[0] if len(peaks) == 1 else np.array(peaks)))
         return cycles
+
+    def _period_error(self, shape: Shape) -> float:
+        if shape.param is None or (covariance := self.covariance) is None:
+            return 0.0 if shape.param is None else np.nan
+        position = self.design.n_weights + shape.param
+        variance = covariance.rest[position] + sum(
+            (block.spanning[:, block.positions == position] ** 2).sum()
+            for block in covariance.blocks
+        )
+        colour = 1 if self.noise_colours is None else self.noise_colours[shape.param]
+        variance *= colour * covariance.dispersion.mean() / covariance.count
+        return float(np.sqrt(variance) * shape.period**2 / (2 * np.pi))
 
     def at(self, user: Array) -> Model:
         """Return the model with other parameters, in the user's units."""
         return replace(self, theta=self.design.from_user(user))
 
-    def predict(self, X: Matrix, finish: Callable[[Array], Array]) -> Array:
-        """Return `finish` of the scores of decoded rows, which puts the rows on its first axis."""
-        if X.shape[0] == 0:
-            return finish(np.empty((self.design.shape[0], 0)))
-        rows = MemoryRows.unlabelled(X)
+    def by_blocks(self, function: Callable[[Model, Matrix], Array], width: int, X: Matrix) -> Array:
+        """Join the results for blocks of decoded rows, which have the rows on their first axis."""
         with np.errstate(all="ignore"):
-            return rows.map(lambda b: finish(self.scores(b.X)), self.design.width(rows.sparse))
+            if X.shape[0] == 0:  # a made-up row tells the shape
+                return function(self, np.zeros((1, X.shape[1])))[:0]
+            rows = MemoryRows.unlabelled(X)
+            return rows.map(lambda b: function(self, b.X), self.design.width(rows.sparse) + width)
 
     def scores(self, X: Matrix) -> Array:
         """Return the scores of one block, with a row per output."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from skgd._caching import cached_property
 from skgd._data import Block, Rows
-from skgd._model import Design
+from skgd._model import Design, Information
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective
 from skgd._types import Array
@@ -32,6 +32,9 @@ TYPICAL, CURVATURE_PER_TERM = 2.7, 1.5
 USABLE = {np.float32: 1e-6, np.float64: 1e-12}
 # Products of four values within so many powers of ten of 1 fit in a float32.
 FLOAT32_POWERS = 5
+# Standard errors come from all rows up to so many. Of more, from a sample of so many, or so many
+# per term, if the curvature of its halves agrees to this share. They are then right to 3%.
+EXACT_ROWS, INFORMATION_ROWS, INFORMATION_ROWS_PER_TERM, AGREEMENT = 30_000, 16_000, 45, 0.09
 
 
 class DenseObjective(Objective):
@@ -62,13 +65,42 @@ class DenseObjective(Objective):
         found = self._gram(theta, free, self.rows, self.weight, np.float64, exact=True)
         return found or self._root(theta)
 
-    def data_curvature(self, theta: Array) -> Array:
-        matrix = self._sums(self.rows, theta, np.float64)[0]
-        return matrix + self.past.curvature if self.past else matrix
+    def information(self, theta: Array) -> Information:
+        matrix = self._sampled_information(theta) if self.n_rows > EXACT_ROWS else None
+        if matrix is None:
+            matrix = self._information(self.rows, theta, np.float64)
+        matrix = matrix + self.past.curvature if self.past else matrix
+        return Information(np.arange(self.design.size)[None], matrix[None])
+
+    def _sampled_information(self, theta: Array) -> Array | None:
+        """Return that of a sample, if its two halves agree on every parameter."""
+        size = max(INFORMATION_ROWS, INFORMATION_ROWS_PER_TERM * self.design.shape[1])
+        if self.past or 1.5 * size > self.n_rows:
+            return None
+        rows = self.rows.sample(size)
+        halves = [rows.take(np.arange(start, rows.n_rows, 2)) for start in (0, 1)]
+        a, b = (self._information(h, theta, np.float64) * (self.weight / h.weight) for h in halves)
+        first, second = (
+            np.append(m[0, 0], (m.diagonal() - m[0] ** 2 / m[0, 0])[1:])[~self.frozen]
+            for m in (a, b)
+        )
+        return (a + b) / 2 if (np.abs(np.log(first / second)) < AGREEMENT).all() else None
+
+    def _information(self, rows: Rows, theta: Array, dtype: Any) -> Array:
+        design, loss = self.design, self.loss.expected()
+        return rows.sum(
+            lambda b: Jacobian(design, loss, theta, b).gram(dtype), self._gram_width(dtype)
+        )
 
     def _sums(self, rows: Rows, theta: Array, dtype: Any) -> tuple[Array, Array | None]:
-        copies = self.design.size * (1 + self.loss.coupled) * np.dtype(dtype).itemsize // 8
-        return rows.sum(partial(_sums, self.design, self.loss, theta, dtype), self.width + copies)
+        return rows.sum(
+            partial(_sums, self.design, self.loss, theta, dtype), self._gram_width(dtype)
+        )
+
+    def _gram_width(self, dtype: Any) -> int:
+        return (
+            self.width + self.design.size * (1 + self.loss.coupled) * np.dtype(dtype).itemsize // 8
+        )
 
     @cached_property
     def _fits_float32(self) -> bool:

@@ -11,9 +11,9 @@ from scipy.linalg import lapack
 
 from skgd._caching import cached_property
 from skgd._data import Block, Moments, Rows, StackedQR, formed, square_sums, stack
-from skgd._model import Design
+from skgd._model import Design, Information
 from skgd._objective.objective import Objective
-from skgd._types import Array
+from skgd._types import Array, Matrix
 from skgd.solvers.curvature import DAMPING, Curvature, Gram, PerOutput, Root
 from skgd.solvers.problem import Point
 
@@ -61,7 +61,11 @@ class LeastSquares(Objective):
     def on_sample(self, size: int) -> Self:
         return self
 
-    def summary(self, point: Point, used: Curvature | None = None) -> Array:
+    def information(self, theta: Array) -> Information:
+        root = self.root[None, :, : self.design.shape[1]] * np.sqrt(self._bend)
+        return Information(np.arange(self.design.size).reshape(self.design.shape), root, True)
+
+    def summary(self, point: Point, curvature: Matrix) -> Array:
         return self.root
 
     def curvature(self, theta: Array, free: Array, sampled: bool = False) -> Curvature:

@@ -8,11 +8,10 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from skgd._caching import cached_property
 from skgd._data import Block, MemoryRows, Moments, Rows
-from skgd._model import Design
+from skgd._model import Design, Information
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.summary import QuadraticSummary
 from skgd._objective.units import UserUnits
@@ -137,7 +136,10 @@ class Objective:
         return value / weight
 
     def size_of(self, value: float) -> float:
-        return max(value - self.loss.floor, 0) if self.loss.floor > -np.inf else self.baseline
+        if self.loss.floor == -np.inf:
+            return self.baseline
+        size = max(value - self.loss.floor, 0)
+        return min(size, self.baseline) if self.loss.needs_scale else size  # outliers do not count
 
     def first_rate(self, point: Point, promise: float, length: float) -> float:
         room = point.value - self.loss.floor
@@ -174,9 +176,9 @@ class Objective:
     def curvature(self, theta: Array, free: Array, sampled: bool = False) -> Curvature:
         raise NotImplementedError
 
-    def data_curvature(self, theta: Array) -> Matrix:
-        """Return the summed Gauss-Newton matrix, or its diagonal, with past rows included."""
-        raise NotImplementedError
+    def stream_curvature(self, theta: Array, information: Information, exact: bool) -> Matrix:
+        """Return what `summary` takes: a matrix, or its diagonal. If need be, `exact`."""
+        return information.matrices[0]
 
     def diagonal_blocks(
         self, theta: Array, parts: list[int], core: Array
@@ -195,14 +197,12 @@ class Objective:
         )
         return squares / curvature
 
-    def summary(self, point: Point, used: Curvature | None = None) -> QuadraticSummary | Array:
-        """Sum up the rows for later batches. A curvature that the descent `used` saves a pass."""
-        if used is None:
-            curvature = self.data_curvature(point.theta)
-        else:
-            whole, ridge = used.as_array(), self.net.ridge
-            as_diagonal = np.diag if isinstance(whole, np.ndarray) else sparse.diags_array
-            curvature = self.weight * (whole - (as_diagonal(ridge) if whole.ndim == 2 else ridge))
+    def information(self, theta: Array) -> Information:
+        """Return the expected curvature of all rows, past ones included."""
+        raise NotImplementedError
+
+    def summary(self, point: Point, curvature: Matrix) -> QuadraticSummary | Array:
+        """Sum up the rows for later batches, given their summed `curvature`."""
         penalty, pull = self.net.evaluate(point.theta)
         value, gradient = (
             self.weight * (point.value - penalty),

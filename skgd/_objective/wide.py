@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,12 +10,13 @@ from scipy import sparse
 
 from skgd._caching import cached_property
 from skgd._data import Block, stack
-from skgd._model import Design
+from skgd._model import Design, Information
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective
 from skgd._objective.products import block_diagonal, core_parts, implicit
 from skgd._types import Array, Matrix
 from skgd.losses import Loss
+from skgd.solvers.block_diagonal import BlockDiagonal
 from skgd.solvers.curvature import DAMPING, Curvature
 from skgd.solvers.implicit import Implicit
 
@@ -36,9 +38,16 @@ class WideObjective(Objective):
     def _constant(self) -> Implicit:
         return self._implicit(np.zeros(self.design.size))
 
+    @cached_property
+    def _core(self) -> list[int]:
+        return core_parts(self.design, PRECONDITIONED_TERMS)
+
+    def _ridge(self, blocks: BlockDiagonal) -> Array:
+        return self.net.ridge + (not self.smooth) * DAMPING * blocks.centred
+
     def _implicit(self, theta: Array) -> Implicit:
-        blocks = block_diagonal(self, theta, core_parts(self.design, PRECONDITIONED_TERMS))
-        ridge = self.net.ridge + (not self.smooth) * DAMPING * blocks.centred
+        blocks = block_diagonal(self, theta, self._core)
+        ridge = self._ridge(blocks)
         curvature = implicit(self, theta, blocks.plus(ridge), ridge)
         if self.quadratic and self.smooth:
             # One long solve does better than many short ones, which each forget their directions.
@@ -46,8 +55,30 @@ class WideObjective(Objective):
             curvature.target = SOLVED_TO / self.distance(reach, curvature)
         return curvature
 
-    def data_curvature(self, theta: Array) -> Matrix:
+    def information(self, theta: Array) -> Information:
+        design, expected = self.design, self.loss.expected()
+        objective = self if expected is self.loss else replace(self, loss=expected)
+        blocks = (
+            self._constant.approximation
+            if self.quadratic
+            else block_diagonal(objective, theta, self._core)
+        )
+        centred = blocks.centred - (self._ridge(blocks) if self.quadratic else 0)
+        means = np.pad(blocks.means[:, blocks.core], [(0, 0), (1, 0)], constant_values=1)
+        matrices = np.pad(blocks.matrices, [(0, 0), (1, 0), (1, 0)])
+        matrices += centred[blocks.intercepts, None, None] * means[:, :, None] * means[:, None]
+        positions, diagonal = (
+            np.column_stack([blocks.intercepts, blocks.places]),
+            centred * self.weight,
+        )
+        diagonal[positions] = 0
+        whole = positions.size == design.size and not self.loss.coupled
+        return Information(positions, matrices * self.weight, diagonal=None if whole else diagonal)
+
+    def stream_curvature(self, theta: Array, information: Information, exact: bool) -> Matrix:
         """Return a sparse matrix or, if that would have too many entries, its diagonal."""
+        if not exact:
+            return _without_a_pass(information, self.design)
         if not self.past or self.past.curvature.ndim == 2:
             own = self.rows.sum(partial(_sparse_gram, self.design, self.loss, theta), self.width)
             own = own + _Capped(self.past.curvature) if self.past else own
@@ -58,6 +89,19 @@ class WideObjective(Objective):
             past = self.past.curvature
             diagonal += past if past.ndim == 1 else past.diagonal()
         return diagonal
+
+
+def _without_a_pass(information: Information, design: Design) -> Matrix:
+    """Return the blocks as a sparse matrix or, if they leave out terms, the diagonal."""
+    diagonal = (
+        np.zeros(design.size) if information.diagonal is None else information.diagonal.copy()
+    )
+    if information.positions.size == design.n_weights:
+        return sparse.csr_array(
+            sparse.block_diag([*information.matrices, np.diag(diagonal[design.n_weights :])])
+        )
+    diagonal[information.positions] = information.matrices.diagonal(axis1=1, axis2=2)
+    return diagonal
 
 
 class _Capped:

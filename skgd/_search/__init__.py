@@ -1,4 +1,6 @@
 """What happens before step 0: choosing terms, and finding the frequencies to start from."""
 
 from skgd._search.choose import choose_before_descent, relearned
+from skgd._search.colour import noise_colours
 from skgd._search.loose_fit import head_start, loose_fit
+from skgd._search.scale import rescaled

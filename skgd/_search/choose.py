@@ -15,6 +15,7 @@ from skgd._search.auto import choose_terms
 from skgd._search.draft import Draft
 from skgd._search.forward import search
 from skgd._search.loose_fit import head_start, loose_fit
+from skgd._search.scale import sharpened, with_first_scale, with_settled_scale
 from skgd._search.strengths import CAP_OF_LOG_ODDS, learn_strengths, relaxed, with_strengths
 from skgd._search.time import with_jumps
 from skgd.features.basis import Basis
@@ -25,18 +26,37 @@ from skgd.solvers.problem import Point
 STRENGTH_STEPS = 8
 # With fewer rows than this, l2="auto" is the weak prior.
 FEWEST_ROWS = 20
+# Terms are chosen again, up to so many times in all, if a robust scale falls by this factor.
+MOST_CHOICES, SCALE_FALL = 2, 3
 # So many rows tell the range of the bulk of a term's values.
 BULK_ROWS = 100
 
 
 class Choice(NamedTuple):
+    #: With the strengths, and with the scale of its loss.
+    task: Task
     basis: Sum
-    penalty: Penalty
     #: A loose fit of the basis, if the choice has left one.
     draft: Draft | None
 
 
 def choose_before_descent(task: Task, basis: Sum) -> Choice:
+    if not task.loss.needs_scale:
+        return _choose(task, basis)
+    task = with_first_scale(task)
+    for _ in range(MOST_CHOICES):
+        choice = _choose(task, basis)
+        draft = with_settled_scale(choice.task, choice.basis, choice.draft)
+        # Under a far larger scale, outliers may have hidden terms or bought some.
+        fallen = np.max(task.loss.scale_ / draft.task.loss.scale_) > SCALE_FALL
+        task = replace(task, loss=draft.task.loss)
+        if not (fallen and (choice.draft or choice.task.penalty.strengths)):
+            break
+    draft = draft if task.stream else sharpened(draft)
+    return Choice(replace(choice.task, loss=draft.task.loss), draft.basis, draft)
+
+
+def _choose(task: Task, basis: Sum) -> Choice:
     """Class weights say which errors matter, and are no evidence, so the choice ignores them."""
     plain = task.without_class_weights or task
     if not basis.is_identity:  # a sample is not checked again
@@ -50,7 +70,7 @@ def choose_before_descent(task: Task, basis: Sum) -> Choice:
             basis, draft = _with_jumps(plain, basis), None
         draft = _with_strengths(plain, basis, draft) or draft
     if draft is None:
-        return Choice(basis, task.penalty, None)
+        return Choice(task, basis, None)
     # A prior stays as it is, however many rows there are. Class weights that raise the curvature
     # raise the penalty with it.
     factor = (
@@ -62,7 +82,7 @@ def choose_before_descent(task: Task, basis: Sum) -> Choice:
     penalty = task.penalty.with_strengths(draft.objective.penalty.strengths, factor)
     # Where unpenalised terms are collinear, only a step from zero finds the shortest solution.
     exact = task.loss.quadratic and not (draft.chosen or len(basis.params))
-    return Choice(draft.chosen or basis, penalty, None if exact else draft)
+    return Choice(replace(task, penalty=penalty), draft.chosen or basis, None if exact else draft)
 
 
 def relearned(objective: Objective, point: Point) -> Penalty:
@@ -145,7 +165,7 @@ def _with_first_strengths(objective: Objective, start: Point) -> tuple[Objective
 
 def _for_strengths(task: Task) -> Task:
     """A given l2 and l1 come on top of what is learned."""
-    l2 = 0.0 if task.penalty.l2 is not None and task.loss.quadratic else None
+    l2 = 0.0 if task.penalty.l2 is not None and task.loss.dispersion is None else None
     penalty = Penalty(l2, standardize=task.penalty.standardize)
     return replace(task, penalty=penalty, needs_rows=False)
 

@@ -94,6 +94,33 @@ def wald_evidence(model: AdditiveModel, terms: Array) -> float:
     )
 
 
+def excess_noise(model: AdditiveModel, terms: Array) -> Array:
+    """Return each weight's variance by its own rows' residuals, over that by the common noise.
+
+    This is the sandwich estimate, with residuals as if each row were left out (HC3).
+    """
+    posterior, count = model.posterior, model.posterior.objective.count
+    curvature, (gradients, curvatures) = posterior.curvature, model.derivatives
+    if not np.isin(terms, curvature.core).all():
+        return np.ones(len(terms))
+    weights = np.ones(model.rows.n_rows) if model.rows.w is None else model.rows.w
+    copies, own = weights * (count / weights.sum()), curvature.core.searchsorted(terms)
+    sums = np.zeros((2, len(terms)))
+    for rows in row_slices(model.rows.n_rows, SLICE_ROWS):
+        core = model.core_terms(rows) * model.core_scales
+        for k, root in enumerate(curvature.roots):
+            g, h = gradients[k, rows], curvatures[k, rows]
+            whitened = (core - curvature.means[k, curvature.core]) @ root.T
+            leverage = np.einsum("ij,ij->i", whitened, whitened) * h / copies[rows] / count
+            noise = (g / np.maximum(1 - leverage, 0.05)) ** 2 / copies[rows]
+            influence = (whitened @ root[:, own]) ** 2
+            sums += (
+                np.array([noise / posterior.dispersion[k] ** 2, h / posterior.dispersion[k]])
+                @ influence
+            )
+    return np.fmax(sums[0] / sums[1], 1)
+
+
 def evidence_of(model: AdditiveModel, part: Basis) -> float:
     """Return that of a part that is in, from its densities at 0: the Savage-Dickey ratio."""
     terms, objective = model.start_of(part) + np.arange(part.n_terms), model.posterior.objective

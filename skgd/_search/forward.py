@@ -79,7 +79,7 @@ def _for_search(task: Task, basis: Sum, may_sample: bool) -> Task:
         if group.own
     }
     penalty = Penalty(
-        0.0 if task.loss.quadratic and not (few_rows or wide) else None, strengths=own
+        0.0 if task.loss.dispersion is None and not (few_rows or wide) else None, strengths=own
     )
     options = replace(task.options, may_sample=may_sample)
     return replace(task, penalty=penalty, options=options, needs_rows=False)

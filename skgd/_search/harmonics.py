@@ -108,7 +108,7 @@ def as_shapes(draft: Draft, position: int) -> Draft:
 
 
 def _with_missing_fundamental(part: CycleBasis, sizes: Array) -> CycleBasis:
-    """Add a fraction of the slowest strong frequency if it explains many others, as the week does."""
+    """Add a fraction of a strong frequency if it explains many others, as the week does."""
     waves, strong = part.waves, part.waves[sizes >= sizes.max() / 2]
     first = strong[(strong["frequency"] * strong["span"]).argmin()]
     turns = waves["frequency"][waves["column"] == first["column"]] * first["span"] / (2 * np.pi)

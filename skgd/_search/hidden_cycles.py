@@ -13,7 +13,7 @@ from skgd._penalty import Penalty
 from skgd._schema import Schema
 from skgd._search.additive import AdditiveModel
 from skgd._search.candidates import FALSE_ALARM, standing_peaks
-from skgd._search.evidence import choose, wald_evidence
+from skgd._search.evidence import choose, excess_noise, wald_evidence
 from skgd._search.forward import search
 from skgd._search.score_test import threshold
 from skgd._search.spectrum import OVERSAMPLING, Spectrum
@@ -32,6 +32,8 @@ FEWEST_TURNS = 2
 ALIASED = 0.7
 # A cycle's variance must be this share of the noise's, or it is not worth its place in a formula.
 LEAST_SHARE = 0.015
+# Of many outputs, so many combinations are searched.
+MOST_OUTPUTS = 4
 # The parts that could be standing in for a cycle.
 SMOOTH = "curve", "trend", "jump"
 
@@ -59,6 +61,9 @@ def _search_column(
     """Search a least-squares problem in one column, whose target is its partial residual."""
     gradients, curvatures = model.derivatives
     x, w = model.rows.column(column), curvatures.mean(axis=0)
+    if model.task.loss.needs_scale:  # an outlier has no curvature, and would get a huge target
+        w = np.ones(len(x)) if model.rows.w is None else model.rows.w
+        w = w * (curvatures.mean() / w.mean())
     smooth = model.effect([p for p in model.parts if p.kind in SMOOTH and p.columns[0] == column])
     if not (present := x == x).any():
         return None
@@ -74,7 +79,8 @@ def _search_column(
     )
     line = np.polynomial.polynomial.polyvander((x - axis.low) / axis.span, 1)
     left = z - np.linalg.lstsq(line.T * w @ line, line.T * w @ z.T)[0].T @ line.T
-    ones = np.ones(len(z))
+    mixing = _independent_outputs(left, w)
+    z, left, ones = mixing @ z, mixing @ left, np.ones(len(mixing))
     spectrum = Spectrum.of(
         column, axis, axis.sums(x, left * w), ones, ones, False, OVERSAMPLING // 2
     )
@@ -101,6 +107,15 @@ def _search_column(
     )
 
 
+def _independent_outputs(residuals: Array, w: Array) -> Array:
+    """Return the main principal components: outputs that move together count once."""
+    scatter = residuals * w @ residuals.T / w.sum()
+    deviations = np.sqrt(scatter.diagonal()) + 1e-150
+    variances, axes = np.linalg.eigh(scatter / deviations / deviations[:, None])
+    kept = np.flatnonzero(variances >= 1e-6 * variances[-1])[-MOST_OUTPUTS:]
+    return (axes[:, kept] / np.sqrt(variances[kept] + 1e-150)).T / deviations
+
+
 def _beyond_curves(waves: Array, values: Distribution) -> Array:
     """Mark the waves that are not slow, nor the alias of a slow one on nearly even values."""
     turns = waves["frequency"] * np.ptp(values.quantiles([0.05, 0.95])) / (2 * np.pi)
@@ -124,18 +139,25 @@ def _with_confirmed(
         return model
     curves = [part for part in model.parts if part.kind == "curve" and part.columns[0] == column]
     held = found.held()
-    grown = model.changed([*(part for part in model.parts if part not in curves), held], {}, 3)
+    grown = model.changed(
+        [*(part for part in model.parts if part not in curves), held],
+        {},
+        3 if model.task.loss.quadratic else 6,
+    )
     if curves and not grown.draft.exact and (chosen := choose(grown, curves, lambda _: 0, 1)):
         grown = grown.changed(
             [*grown.parts, *curves], {curves[0].groups[0].name: chosen[curves[0]]}, 2
         )
     start, waves = grown.start_of(held), found.waves
     confirmed = np.zeros(len(waves), dtype=bool)
+    excess = excess_noise(grown, start + np.arange(found.n_terms))
     for parent in np.unique(waves["parent"]):
         terms = start + np.flatnonzero((waves["parent"] == parent).repeat(2))
         turns = waves["frequency"][parent] * waves["span"][parent] / (2 * np.pi)
         needed = threshold(FALSE_ALARM / n_columns / turns, len(terms) * grown.draft.freedom)
-        confirmed[waves["parent"] == parent] = wald_evidence(grown, terms) > needed
+        confirmed[waves["parent"] == parent] = (
+            wald_evidence(grown, terms) > needed * excess[terms - start].mean()
+        )
     if confirmed.all():
         return grown
     return (

@@ -26,7 +26,7 @@ class Undecided(Basis, tag="undecided"):
 
     columns: Array
     pending: str | None = None
-    takes_missing = True
+    takes_missing = is_chosen = True
 
     @property
     def n_terms(self) -> int:

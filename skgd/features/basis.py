@@ -14,7 +14,12 @@ from skgd.features.text import Line
 from skgd.storage import Record
 
 # The name of each kind of plain group.
-PLAIN_GROUPS = {"linear": "linear terms", "square": "squares", "wave": "waves"}
+PLAIN_GROUPS = {
+    "linear": "linear terms",
+    "square": "squares",
+    "wave": "waves",
+    "unfound": "waves not found",
+}
 
 
 class Expansion(NamedTuple):
@@ -68,6 +73,8 @@ class Basis(Record):
     is_wide = False
     #: Whether it gives a missing value in one of its `columns` an effect.
     takes_missing = False
+    #: Whether a search has chosen its terms, or the start of its parameters.
+    is_chosen = False
     #: What the terms stand for, such as "curve" or "trend", if they are not plain.
     kind: str = ""
     #: The name of the search that must complete the basis, if any.
@@ -111,6 +118,17 @@ class Basis(Record):
     def reads(self) -> tuple[Array, Array] | None:
         """Return pairs (term, column that it reads), or None if only user code knows."""
         return None
+
+    def seen_to_read(self) -> tuple[Array, Array] | None:
+        """Return `reads` or, for user code, what trying it has shown."""
+        return self.reads()
+
+    def variance_beyond(self, X: Matrix, ridge: Array) -> Array | float:
+        """Return the prior variance of what the terms cannot draw, such as a trend's future.
+
+        It is in the unit in which a coefficient's prior variance is one over its `ridge`.
+        """
+        return 0.0
 
     # Learned parameters
 

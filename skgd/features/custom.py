@@ -17,6 +17,8 @@ from skgd.features.text import quoted
 
 # The relative steps at which first and second central differences have their least error.
 FIRST_DIFFERENCE, SECOND_DIFFERENCE = 6e-6, 1e-4
+# Which columns a term reads is tried on so many rows, for up to so many columns.
+PROBE_ROWS, PROBED_COLUMNS = 64, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,8 @@ class CustomBasis(Basis, tag="custom"):
     #: A copy of the user's map, with ``params_`` and ``n_terms_``.
     feature_map: Any
     columns: Array
+    #: A row per column, which marks the terms that were seen to change with it.
+    changes: Array | None = None
 
     @classmethod
     def of(cls, feature_map: Any, columns: Array, stats: ColumnStats) -> CustomBasis:
@@ -47,7 +51,21 @@ class CustomBasis(Basis, tag="custom"):
                 "would differ between fit and predict. Put such a step, like a scaler, in a "
                 "Pipeline."
             )
-        return basis
+        few, rolled = X[:PROBE_ROWS], np.roll(X, len(X) // 2 + 1, axis=0)[:PROBE_ROWS]
+        if not 1 < len(columns) <= PROBED_COLUMNS:
+            return basis
+        others = (np.where(own, rolled, few) for own in np.eye(len(columns), dtype=bool))
+        moves = [
+            checked_terms(feature_map, other, basis.params) - terms[:PROBE_ROWS] for other in others
+        ]
+        changes = (np.abs(moves) > 1e-12 * sizes).any(axis=1)
+        return replace(basis, changes=changes | ~changes.any(axis=0))
+
+    def seen_to_read(self) -> tuple[Array, Array] | None:
+        if self.changes is None:
+            return None
+        columns, terms = np.nonzero(self.changes)
+        return terms, self.columns[columns]
 
     @property
     def n_terms(self) -> int:

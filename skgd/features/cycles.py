@@ -121,6 +121,10 @@ class CycleBasis(WaveBasis, tag="cycles"):
         return 2 * len(self.waves)
 
     @property
+    def is_chosen(self) -> bool:  # type: ignore[override]
+        return self.n_wanted is None or self.harmonics is None
+
+    @property
     def found(self) -> Array:
         """Mark the fundamentals that the search has added."""
         return (np.arange(len(self.waves)) >= self.n_given) & (self.waves["order"] == 1)

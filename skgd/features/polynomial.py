@@ -157,6 +157,10 @@ class QuadraticBasis(Basis, tag="quadratic"):
     def pending(self) -> str | None:  # type: ignore[override]
         return None if self.bounds is None else "products"
 
+    @property
+    def is_chosen(self) -> bool:  # type: ignore[override]
+        return self.bounds is not None
+
     def with_pairs(self, pairs: Array) -> QuadraticBasis:
         return replace(self, pairs=pairs)
 

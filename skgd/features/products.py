@@ -56,8 +56,8 @@ class ProductBasis(Basis, tag="product"):
     @cached_property
     def groups(self) -> tuple[Group, ...]:
         groups = []
-        for a in self.left.groups:
-            for b in self.right.groups:
+        for a in (group for group in self.left.groups if len(group.terms)):
+            for b in (group for group in self.right.groups if len(group.terms)):
                 terms = (a.terms[:, None] * self.right.n_terms + b.terms).ravel()
                 name = f"{self._label(self.left, a)} × {self._label(self.right, b)}"
                 scaled = a.standardised or b.standardised

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data import is_dense
+from skgd._data import is_dense, take_columns
 from skgd._types import Array, Matrix
 from skgd.features.basis import Basis, Expansion, Group
 from skgd.features.factors import Factor, Knots, Levels
@@ -111,6 +111,12 @@ class CurveBasis(TableBasis, tag="curve"):
 
     def mixing(self) -> tuple[Matrix, Matrix]:
         return self._mixing
+
+    def variance_beyond(self, X: Matrix, ridge: Array) -> Array:
+        """The curve would go on as Brownian motion, which gains six times its variance per span."""
+        x, knots = take_columns(X, self.columns)[0], self._knots.knots
+        spans = np.nan_to_num(np.abs(x - x.clip(knots[0], knots[-1]))) / np.ptp(knots)
+        return 6 * spans / (ridge.max() or np.inf)
 
     def constants(self) -> Array:
         return self.table[0]

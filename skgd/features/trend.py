@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from skgd._data import ColumnStats, without_strays
-from skgd._types import Array
+from skgd._types import Array, Matrix
 from skgd.features.additive import SlopeBasis, missing_effects
 from skgd.features.base import BasisMap
 from skgd.features.basis import Basis
@@ -60,6 +60,12 @@ class Trend(BasisMap):
 class TrendBasis(TableBasis, tag="trend"):
     #: The search adds them as parts of their own.
     pending: str | None = "jumps"
+    #: Per knot and process, the variance that the data cannot tell, for a prior variance of 1.
+    unknown: Array = field(kw_only=True)
+
+    def variance_beyond(self, X: Matrix, ridge: Array) -> Array:
+        priors = [1 / (ridge[group.terms].max() or np.inf) for group in self.groups]
+        return replace(self.factors[0], table=self.unknown).terms(X).combine(np.array([priors]))[0]
 
 
 def slope(stats: ColumnStats, column: int) -> SlopeBasis:
@@ -81,18 +87,19 @@ def trend(stats: ColumnStats, column: int) -> TrendBasis | None:
         "long bumps": (lambda a, b: _matern(np.abs(a - b) / BUMP_LENGTHS[0]), 30),
         "short bumps": (lambda a, b: _matern(np.abs(a - b) / BUMP_LENGTHS[1]), N_KNOTS),
     }
-    tables = [
-        Knots(column, _eigenfunctions(covariance, inside, places, rank), knots)
-        .standardised(times)
-        .table
-        for covariance, rank in processes.values()
-    ]
+    tables, unknown = [], []
+    for covariance, rank in processes.values():
+        raw, left = _eigenfunctions(covariance, inside, places, rank)
+        tables.append(Knots(column, raw, knots).standardised(times).table)
+        unknown.append(left * (np.ptp(tables[-1][:, 0]) / np.ptp(raw[:, 0])) ** 2)
     ends = np.cumsum([table.shape[1] for table in tables]).tolist()
     subgroups = tuple(
         (f"{kind} of {name}", kind, end) for kind, end in zip(processes, ends, strict=True)
     )
     factor = Knots(column, np.hstack(tables), knots, bool(stats.has_missing[column]))
-    return TrendBasis((factor,), f"trend of {name}", "trend", subgroups=subgroups)
+    return TrendBasis(
+        (factor,), f"trend of {name}", "trend", subgroups=subgroups, unknown=np.transpose(unknown)
+    )
 
 
 def jump(stats: ColumnStats, column: int, before: float, after: float) -> TableBasis:
@@ -104,17 +111,25 @@ def jump(stats: ColumnStats, column: int, before: float, after: float) -> TableB
     return TableBasis((factor.standardised(stats.distribution(column)),), name, "jump")
 
 
-def _eigenfunctions(covariance: Covariance, inside: Array, places: Array, rank: int) -> Array:
+def _eigenfunctions(
+    covariance: Covariance, inside: Array, places: Array, rank: int
+) -> tuple[Array, Array]:
     """Return terms that, with independent coefficients, have the covariance on the knots `inside`.
 
     At the other `places` they take its conditional mean (Nyström's extension). A constant is left
-    to the intercept, so the covariance need only be right for differences.
+    to the intercept, so the covariance need only be right for differences. Also return the
+    variance that the terms leave at each place beyond.
     """
     centring = np.eye(len(inside)) - 1 / len(inside)
     own = covariance(inside[:, None], inside)
     variances, vectors = np.linalg.eigh(centring @ own @ centring)
     variances, vectors = variances[:0:-1][:rank], vectors[:, :0:-1][:, :rank]
-    return (covariance(places[:, None], inside) - own.mean(axis=0)) @ vectors / np.sqrt(variances)
+    across = covariance(places[:, None], inside)
+    terms = (across - own.mean(axis=0)) @ vectors / np.sqrt(variances)
+    left = (
+        covariance(places, places) - 2 * across.mean(axis=1) + own.mean() - (terms**2).sum(axis=1)
+    )
+    return terms, left.clip(0) * ((places < 0) | (places > 1))
 
 
 def _bends(a: Array, b: Array) -> Array:

@@ -1,7 +1,7 @@
 """What a loss is."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import brentq
@@ -72,11 +72,23 @@ class Loss(Configurable):
     coupled = False
     #: The variance of the gradient per unit of curvature; None if it must be estimated.
     dispersion: float | None = None
+    #: Whether it has `check_targets`, and whether it has a ``scale_`` that `with_scale` sets.
+    restricts_targets = needs_scale = False
+    scale_: Any
 
     def __init_subclass__(cls, **options: Any) -> None:
         """A subclass with a new value or gradient inherits no claim about the old one."""
         super().__init_subclass__(**options)
-        claims = "floor", "quadratic", "shift_invariant", "curvature", "evaluate", "null_model"
+        claims = (
+            "floor",
+            "quadratic",
+            "shift_invariant",
+            "curvature",
+            "curvatures",
+            "evaluate",
+            "null_model",
+            "expected",
+        )
         if {"value", "gradient"} & set(vars(cls)):
             for name in set(claims) - set(vars(cls)):
                 setattr(cls, name, vars(Loss)[name])
@@ -108,6 +120,28 @@ class Loss(Configurable):
     def curvatures(self, y: Array, scores: Array) -> Array:
         """Return ``h``, which is positive and shaped like the scores."""
         return np.maximum(self._on_block(self.curvature, y, scores), LEAST_CURVATURE)
+
+    def expected(self) -> Self:
+        """Return the loss with its expected curvature, Fisher's information."""
+        return self
+
+    def noise_scale(self, score: Array) -> Array | float:
+        """Return what the deviation of a target is proportional to."""
+        return 1.0
+
+    def check_settings(self) -> None:
+        """Refuse settings that make no sense."""
+
+    def check_targets(self, low: Array, high: Array, complete: bool) -> None:
+        """Refuse targets by their range. A batch of a stream is not `complete`."""
+
+    def with_scale(self, y: Array, scores: Array | None, w: Array | None) -> Self:
+        """Return the loss with the scale of these residuals; without scores, of the targets."""
+        return self
+
+    def sharpened(self, y: Array, scores: Array, w: Array | None) -> Self:
+        """Return the loss with a sharper corner, if it has one that is still too round."""
+        return self
 
     def first_rate(self, promise: float, value: float) -> float:
         """Return the share of a long Newton step to try, given the fall that its slope promises."""

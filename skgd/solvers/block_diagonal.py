@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from skgd._caching import cached_property
-from skgd._types import Array, Matrix
+from skgd._types import Array
 from skgd.solvers.curvature import Curvature, Solve, embed
 
 # The share of its diagonal that keeps a matrix of collinear terms invertible.
@@ -61,20 +60,6 @@ class BlockDiagonal(Curvature):
         for own, matrix in zip(self.places, self.matrices, strict=True):
             product[own] += matrix @ gathered[own] - matrix.diagonal() * gathered[own]
         return self.scatter(product, self.means)
-
-    def as_array(self) -> Matrix:
-        """Return the blocks as a sparse matrix or, if terms are left out of them, the diagonal."""
-        if len(self.core) < self.means.shape[1] - 1:
-            return self.diagonal
-        blocks = []
-        for first, means, own, matrix in zip(
-            self.intercepts, self.means, self.places, self.matrices, strict=True
-        ):
-            block = np.pad(matrix + np.diag(self.centred[own] - matrix.diagonal()), (1, 0))
-            blocks.append(block + self.centred[first] * np.outer(*[np.append(1, means[1:])] * 2))
-        return sparse.csr_array(
-            sparse.block_diag([*blocks, np.diag(self.centred[self.means.size :])])
-        )
 
     def gather(self, vector: Array, means: Array) -> Array:
         """Add each output's ``means · coefficients`` to its intercept."""

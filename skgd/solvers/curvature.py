@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.linalg import lapack, solve_triangular, svd
 
-from skgd._types import Array, Matrix
+from skgd._types import Array
 
 # Singular values this small beside the largest are rounding error, not information.
 RANK_TOLERANCE = 2e-14
@@ -60,10 +60,6 @@ class Curvature(ABC):
         """Bound each entry of P⁻¹·slope."""
         return self.solve(slope, free)
 
-    def as_array(self) -> Matrix:
-        """Return P or, if it is not held as a matrix, its diagonal."""
-        return self.diagonal
-
 
 class Gram(Curvature):
     """P as a matrix, solved by Cholesky."""
@@ -77,9 +73,6 @@ class Gram(Curvature):
 
     def dot(self, vector: Array) -> Array:
         return self.matrix @ vector
-
-    def as_array(self) -> Array:
-        return self.matrix
 
     def conditioning(self, free: Array) -> float:
         """Return the reciprocal condition number, units aside; 0 if P is not positive definite."""
@@ -136,9 +129,6 @@ class Root(Curvature):
 
     def dot(self, vector: Array) -> Array:
         return (self.root @ vector) @ self.root
-
-    def as_array(self) -> Array:
-        return self.root.T @ self.root
 
     def _factor(self, free: Array) -> Solve:
         lead = self.intercepts[free]

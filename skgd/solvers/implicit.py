@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from skgd._types import Array, Matrix
+from skgd._types import Array
 from skgd.solvers.block_diagonal import BlockDiagonal
 from skgd.solvers.curvature import Curvature, Solve, embed
 
@@ -33,9 +33,6 @@ class Implicit(Curvature):
 
     def dot(self, vector: Array) -> Array:
         return self.product(vector)
-
-    def as_array(self) -> Matrix:
-        return self.approximation.as_array()
 
     def error_bound(self, slope: Array, free: Array) -> Array:
         """Bound each entry of P⁻¹·slope. A short solve would miss nearly collinear terms."""

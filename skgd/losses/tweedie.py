@@ -1,0 +1,91 @@
+"""Counts, amounts and claims: targets whose noise grows with their mean."""
+
+from copy import copy
+from numbers import Real
+from typing import Self
+
+import numpy as np
+
+from skgd._types import Array
+from skgd.losses.base import Loss, NullModel, TargetStats
+
+# The exponential of a score beyond this overflows.
+LARGEST_SCORE = 700.0
+# Outside the powers 1 to 2 the loss is not convex. Steps keep this share of the expected curvature.
+LEAST_SHARE = 0.2
+
+
+class Tweedie(Loss):
+    """The deviance of a target whose variance grows as ``mean**power``, with a log link.
+
+    ``predict`` is the exponential of the score, so terms multiply, and it is never negative.
+
+    Parameters
+    ----------
+    power : float, default=1.5
+        1 is ``loss="poisson"``, for counts, and 2 is ``loss="gamma"``, for positive amounts. Powers
+        in between are for amounts that are often zero. There are none between 0 and 1.
+    """
+
+    floor = 0.0
+    restricts_targets = True
+    _expected = False
+
+    def __init__(self, power: float = 1.5) -> None:
+        self.power = power
+
+    def value(self, y: Array, score: Array) -> Array:
+        # Measured from log y, large targets lose no digits.
+        p, positive = self.power, np.where(y > 0, y, 1)
+        excess = score - np.log(positive)
+        value = 2 * positive ** (2 - p) * (_growth(excess, 2 - p) - _growth(excess, 1 - p))
+        zeros = np.flatnonzero(y == 0)
+        value[zeros] = 2 * np.exp((2 - p) * score[zeros]) / (2 - p or 1)
+        return value
+
+    def gradient(self, y: Array, score: Array) -> Array:
+        return 2 * (_exp(score, 2 - self.power) - y * _exp(score, 1 - self.power))
+
+    def curvature(self, y: Array, score: Array) -> Array:
+        p, expected = self.power, 2 * _exp(score, 2 - self.power) * np.ones(len(score))
+        if self._expected or p == 1:
+            return expected
+        observed = (2 - p) * expected + 2 * (p - 1) * y * _exp(score, 1 - p)
+        return observed if 1 <= p <= 2 else np.maximum(observed, LEAST_SHARE * expected)
+
+    def inverse_link(self, score: Array) -> Array:
+        return np.exp(np.minimum(score, LARGEST_SCORE))
+
+    def expected(self) -> Self:
+        twin = copy(self)
+        twin._expected = True
+        return twin
+
+    def noise_scale(self, score: Array) -> Array:
+        return self.inverse_link(score * (self.power / 2))
+
+    def check_settings(self) -> None:
+        if not (isinstance(self.power, Real) and (self.power == 0 or 1 <= self.power < np.inf)):
+            raise ValueError(f"power must be 0, or a number from 1, got {self.power!r}.")
+
+    def check_targets(self, low: Array, high: Array, complete: bool) -> None:
+        name = {1.0: "The Poisson loss", 2.0: "The Gamma loss"}.get(self.power, repr(self))
+        if low.min() < 0 or (low.min() == 0 and self.power >= 2):
+            needed = "positive" if self.power >= 2 else "not negative"
+            raise ValueError(f"{name} needs a y that is {needed}, but y contains {low.min():g}.")
+        if complete and high.min() == 0:
+            raise ValueError(f"{name} has no best fit to a y that is 0 in every row.")
+
+    def null_model(self, targets: TargetStats, fit_intercept: bool) -> NullModel:
+        mean = np.where(targets.mean > 0, targets.mean, 1)
+        unit = np.where(targets.variance > 0, np.sqrt(targets.variance) / mean, 1)
+        return NullModel(np.log(mean), unit, float(np.sum(unit**2 * mean ** (2 - self.power))))
+
+
+def _exp(x: Array, rate: float) -> Array | float:
+    return np.exp(rate * x) if rate else 1.0
+
+
+def _growth(x: Array, rate: float) -> Array:
+    """Return the integral of ``exp(rate·t)`` from 0 to x."""
+    return np.expm1(rate * x) / rate if rate else x
