@@ -4,6 +4,7 @@ from skgd._data.axis import SLOWEST, Axis, without_strays
 from skgd._data.blocks import BLOCK_VALUES, Block
 from skgd._data.column_stats import (
     LARGEST,
+    REPRESENTATIVE_ROWS,
     SAMPLE_ROWS,
     SMALLEST,
     ColumnStats,

@@ -42,6 +42,8 @@ class DenseObjective(Objective):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        #: The summed curvature of a quadratic, once it has been needed.
+        self._constant: Array | None = None
         size, width = self.design.size, self.design.shape[1]
         # With fewer rows than parameters the factorisation is the cost, and every step has one.
         if self.n_rows * size**2 > CHEAP and self.n_rows > size:
@@ -58,7 +60,11 @@ class DenseObjective(Objective):
             self.curvature_costs = 0.6 * min(self.sample_size / self.n_rows, 1) * exact, exact
 
     def curvature(self, theta: Array, free: Array, sampled: bool = False) -> Curvature:
-        if sampled and self.curvature_costs[1]:
+        if (
+            sampled
+            and self.curvature_costs[1]
+            and not (self.quadratic and self.n_rows <= EXACT_ROWS)
+        ):
             for dtype in list(USABLE)[not self._fits_float32 :]:
                 if found := self._gram(theta, free, *self._sample, dtype, exact=False):
                     return found
@@ -66,7 +72,9 @@ class DenseObjective(Objective):
         return found or self._root(theta)
 
     def information(self, theta: Array) -> Information:
-        matrix = self._sampled_information(theta) if self.n_rows > EXACT_ROWS else None
+        matrix = self._constant if self.quadratic else None
+        if matrix is None and self.n_rows > EXACT_ROWS:
+            matrix = self._sampled_information(theta)
         if matrix is None:
             matrix = self._information(self.rows, theta, np.float64)
         matrix = matrix + self.past.curvature if self.past else matrix
@@ -135,7 +143,12 @@ class DenseObjective(Objective):
         self, theta: Array, free: Array, rows: Rows, weight: float, dtype: Any, exact: bool
     ) -> Gram | None:
         """Return the curvature of `rows`, unless it is too ill-conditioned for `dtype`."""
-        matrix, second = self._sums(rows, theta, dtype)
+        if exact and self.quadratic:
+            if self._constant is None:
+                self._constant = self._information(rows, theta, dtype)
+            matrix, second = self._constant.copy(), None
+        else:
+            matrix, second = self._sums(rows, theta, dtype)
         if self.past:
             matrix += self.past.curvature
         matrix /= weight

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skgd._data import FAR
+from skgd._data import FAR, REPRESENTATIVE_ROWS
 from skgd._objective import Objective, Task
 from skgd._penalty import WEAK_PRIOR, Penalty
 from skgd._search.additive import AdditiveModel
@@ -16,7 +16,14 @@ from skgd._search.draft import Draft
 from skgd._search.forward import search
 from skgd._search.loose_fit import head_start, loose_fit
 from skgd._search.scale import sharpened, with_first_scale, with_settled_scale
-from skgd._search.strengths import CAP_OF_LOG_ODDS, learn_strengths, relaxed, with_strengths
+from skgd._search.strengths import (
+    AMPLE_ROWS,
+    CAP_OF_LOG_ODDS,
+    from_ample_rows,
+    learn_strengths,
+    relaxed,
+    with_strengths,
+)
 from skgd._search.time import with_jumps
 from skgd.features.basis import Basis
 from skgd.features.sums import Sum
@@ -52,7 +59,7 @@ def choose_before_descent(task: Task, basis: Sum) -> Choice:
         task = replace(task, loss=draft.task.loss)
         if not (fallen and (choice.draft or choice.task.penalty.strengths)):
             break
-    draft = draft if task.stream else sharpened(draft)
+    draft = sharpened(draft)
     return Choice(replace(choice.task, loss=draft.task.loss), draft.basis, draft)
 
 
@@ -123,7 +130,10 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
         task.penalty.l2 is not None or task.stream or (task.count or task.rows.count) < FEWEST_ROWS
     ):
         return None
-    task = _for_strengths(task.on_representative_rows() if has_own else task)
+    many = not has_own and task.rows.n_rows > REPRESENTATIVE_ROWS and not task.loss.quadratic
+    task = _for_strengths(
+        task if many or (task.loss.quadratic and not has_own) else task.on_representative_rows()
+    )
     task = replace(task, options=replace(task.options, learns_map=False))
     weak = {group.name: 1 / (task.count or task.rows.count) for group in basis.groups if group.own}
     objective = replace(task, penalty=replace(task.penalty, strengths=weak)).objective(basis)
@@ -133,6 +143,8 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
         else head_start(objective, task.class_totals)
     )
     objective, start = _with_first_strengths(objective, start)
+    if many and objective.n_rows > AMPLE_ROWS * objective.design.shape[1]:
+        return Draft(task, *from_ample_rows(objective, loose_fit(objective, start, gain=1e-5)))
     posterior = relaxed(learn_strengths(objective, start, STRENGTH_STEPS))
     return Draft(task, posterior.objective, posterior.point)
 

@@ -97,11 +97,12 @@ def wald_evidence(model: AdditiveModel, terms: Array) -> float:
 def excess_noise(model: AdditiveModel, terms: Array) -> Array:
     """Return each weight's variance by its own rows' residuals, over that by the common noise.
 
-    This is the sandwich estimate, with residuals as if each row were left out (HC3).
+    This is the sandwich estimate, with residuals as if each row were left out (HC3). A robust
+    loss needs none, as its gradients are bounded.
     """
     posterior, count = model.posterior, model.posterior.objective.count
     curvature, (gradients, curvatures) = posterior.curvature, model.derivatives
-    if not np.isin(terms, curvature.core).all():
+    if model.task.loss.needs_scale or not np.isin(terms, curvature.core).all():
         return np.ones(len(terms))
     weights = np.ones(model.rows.n_rows) if model.rows.w is None else model.rows.w
     copies, own = weights * (count / weights.sum()), curvature.core.searchsorted(terms)

@@ -25,8 +25,7 @@ from skgd.losses import SquaredError
 
 # Among more than a few columns, those that are not time-like are searched up to this many cycles.
 TABLE_CYCLES = 256
-# A wave must come round this often between the 5% and the 95% quantile of its column, or a curve
-# can draw it as well.
+# A wave must come round this often over the bulk of its column, or a curve can draw it as well.
 FEWEST_TURNS = 2
 # A wave whose correlation with a slow one is this high is its alias.
 ALIASED = 0.7
@@ -118,7 +117,8 @@ def _independent_outputs(residuals: Array, w: Array) -> Array:
 
 def _beyond_curves(waves: Array, values: Distribution) -> Array:
     """Mark the waves that are not slow, nor the alias of a slow one on nearly even values."""
-    turns = waves["frequency"] * np.ptp(values.quantiles([0.05, 0.95])) / (2 * np.pi)
+    low, first, third, high = values.quantiles([0.05, 0.25, 0.75, 0.95])
+    turns = waves["frequency"] * min(high - low, 2 * (third - first)) / (2 * np.pi)
     kept, x = (
         turns > FEWEST_TURNS,
         values.quantiles(np.random.default_rng(0).random(500)) - values.values[0],

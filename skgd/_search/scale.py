@@ -48,8 +48,8 @@ def with_settled_scale(task: Task, basis: Sum, draft: Draft | None) -> Draft:
 
 
 def sharpened(draft: Draft) -> Draft:
-    """Take the rounding out of a loss's corner, step by step."""
-    return _repeated(draft, "sharpened", SETTLED, gain=1e-6)
+    """Take the rounding out of a loss's corner, step by step; in a stream, by one step."""
+    return _repeated(draft, "sharpened", np.inf if draft.task.stream else SETTLED, gain=1e-6)
 
 
 def rescaled(task: Task, model: Model, count: float) -> Task:
@@ -71,7 +71,8 @@ def rescaled(task: Task, model: Model, count: float) -> Task:
             task, loss=sharpened(with_settled_scale(task, model.design.basis, None)).task.loss
         )
     block = task.stats.representative.whole()
-    return replace(task, loss=task.loss.with_scale(block.y, model.scores(block.X), block.w))
+    scored = block.y, model.scores(block.X), block.w
+    return replace(task, loss=task.loss.with_scale(*scored).sharpened(*scored))
 
 
 def _repeated(draft: Draft, method: str, settled: float, gain: float = 0.0) -> Draft:

@@ -29,6 +29,8 @@ from skgd.solvers.quasi_newton import planned
 FEWEST_UPDATES, MOST_UPDATES = 2, 30
 # Strengths are settled once no update, and no step in standardised units, is larger than this.
 SETTLED = 2e-3
+# With so many rows per term, a penalty is slight.
+AMPLE_ROWS = 100
 # Each variance is pulled towards the typical one of its kind, by this many degrees of freedom.
 PULL = 1.0
 # A group's prior deviation is at most this many of the scores' unit: the target's deviation, or for
@@ -143,6 +145,23 @@ def learn_strengths(
     assert data is not None
     return Posterior(
         objective, point, data, curvature, dict(zip(groups.names, dof, strict=True)), dispersion
+    )
+
+
+def from_ample_rows(objective: Objective, point: Point) -> tuple[Objective, Point]:
+    """Learn the strengths at an optimum that they hardly move, with the curvature of a sample."""
+    groups, design = Groups(objective), objective.design
+    small = objective.on_sample(AMPLE_ROWS * design.shape[1])
+    data, known = (
+        block_diagonal(small, point.theta, core_parts(design)),
+        objective.penalty.strengths,
+    )
+    before = np.array([known[name] for name in groups.names])
+    strengths = _updated(
+        objective, point, data, groups, before, _dispersion(objective, point, 0), True
+    )[0]
+    return with_strengths(
+        objective, point, known | dict(zip(groups.names, strengths.tolist(), strict=True))
     )
 
 

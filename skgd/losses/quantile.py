@@ -9,7 +9,7 @@ from skgd._types import Array
 from skgd.losses.robust import RobustLoss
 
 # While terms are chosen, the corner is rounded over this share of the scale.
-ROUNDING = 0.15
+ROUNDING = 0.5
 # In the end the rounding may cost at most this share of the pinball loss.
 GAP = 7e-4
 
@@ -38,6 +38,10 @@ class Quantile(RobustLoss):
         squares = (errors / width) ** 2 + 1
         return 1 / (2 * width * squares * np.sqrt(squares))
 
+    def window(self, count: float) -> float:
+        """The curvature is a kernel estimate of a density, whose best width falls with the rows."""
+        return min(2 * count ** (-1 / 3), 1)
+
     def sharpened(self, y: Array, scores: Array, w: Array | None) -> Self:
         """At an optimum the gradients solve the dual linear program, which bounds the excess."""
         errors = scores - y.T
@@ -45,7 +49,7 @@ class Quantile(RobustLoss):
         dual = self.of_errors(errors, self._scales)[1] * errors
         allowed, gap = (np.average(v, 1, w) for v in (GAP * pinball, pinball - dual))
         factors = np.where(gap > allowed, np.clip(0.8 * np.sqrt(allowed / gap), 0.2, 0.6), 1)
-        return self._rescaled(self._scales[:, 0] * factors)
+        return self._rescaled(self._scales[:, 0] * factors)._measured(errors, w)
 
     def check_settings(self) -> None:
         if not (isinstance(self.quantile, Real) and 0 < self.quantile < 1):

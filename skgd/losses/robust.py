@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skgd._data import Distribution
+from skgd._data import Distribution, WeightTally
 from skgd._types import Array
 from skgd.losses.base import Loss, NullModel, TargetStats
 
@@ -29,8 +29,9 @@ class RobustLoss(Loss):
     #: One number, or one per output.
     scale_: Any = 1.0
     _first_scale: Any = None
-    #: Per output, the mean curvature of the rows.
+    #: Per output, the mean curvature of the rows, and the scale that it is measured at.
     _mean_curvature: Any = None
+    _window: Any = None
     _expected = False
 
     def of_errors(self, errors: Array, scale: Any) -> tuple[Array, Array]:
@@ -39,6 +40,10 @@ class RobustLoss(Loss):
 
     def curvature_of_errors(self, errors: Array, scale: Any) -> Array:
         raise NotImplementedError
+
+    def window(self, count: float) -> float:
+        """Return the share of the scale at which to measure the mean curvature of so many rows."""
+        return 1.0
 
     def value(self, y: Array, score: Array) -> Array:
         return self.of_errors(score - y, self.scale_)[0]
@@ -72,8 +77,12 @@ class RobustLoss(Loss):
             sizes = np.abs(y).max(axis=0)
             scales = twin._first_scale = np.where(scales > 0, scales, np.where(sizes > 0, sizes, 1))
         twin = twin._rescaled(scales)
-        twin._mean_curvature = np.average(twin.curvatures(y, errors + y.T), 1, w)
-        return twin
+        twin._window = twin._scales * self.window(WeightTally.of(w, len(y)).count)
+        return twin._measured(errors, w)
+
+    def _measured(self, errors: Array, w: Array | None) -> Self:
+        self._mean_curvature = np.average(self.curvature_of_errors(errors, self._window), 1, w)
+        return self
 
     def null_model(self, targets: TargetStats, fit_intercept: bool) -> NullModel:
         y, w = targets.sample()

@@ -78,7 +78,7 @@ def test_hessian(problem, name):
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
 def test_the_forms_of_curvature_agree(problem, name, convert):
     objective, theta = somewhere(problem, name, convert)
-    gram = as_kind(DenseObjective, objective).data_curvature(theta)
+    gram = as_kind(DenseObjective, objective).information(theta).matrices[0]
     root = Jacobian(objective.design, objective.loss, theta, objective.rows.whole()).root()
     assert_allclose(root.matrix.T @ root.matrix, gram, atol=1e-9)
     wide = as_kind(WideObjective, objective).curvature(theta, theta == theta)

@@ -121,9 +121,11 @@ def test_numbers_and_dates_as_text_are_refused_unless_they_are_categories(text):
 
 def test_skewed_noise_makes_no_cycles():
     draws = np.random.default_rng(3).lognormal(0, 1.5, (10, 800, 2))
-    assert not any(
-        GDLinearRegressor("auto").fit(X, X[:, 0] * X[:, 1] ** 0.2).cycles_ for X in draws
+    noise = 1 + 0.4 * np.random.default_rng(4).normal(size=(10, 800))
+    fits = (
+        GDLinearRegressor("auto").fit(X, X[:, 0] * own) for X, own in zip(draws, noise, strict=True)
     )
+    assert not any(fit.cycles_ for fit in fits)
 
 
 @pytest.mark.parametrize("weight", [1e-3, 7.5, 2500])
