@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -17,7 +18,16 @@ from skgd._estimators.fitted import FittedEstimator
 from skgd._estimators.holdout import hold_out
 from skgd._estimators.parameters import check_parameters, resolve_map, resolve_solver
 from skgd._estimators.watching import Watchers
-from skgd._fitting import Fit, Given, fresh_start, from_null_model, learn_batch, resumed_start
+from skgd._fitting import (
+    Fit,
+    Given,
+    Memory,
+    Streamed,
+    fresh_start,
+    from_null_model,
+    learn_batch,
+    resumed_start,
+)
 from skgd._model import Outputs
 from skgd._objective import Objective, Options, Task, from_origin
 from skgd._penalty import Penalty
@@ -26,7 +36,7 @@ from skgd._types import Array
 from skgd.features import FeatureMap
 from skgd.losses import Loss
 from skgd.solvers.descend import Descent, Stopping, descend
-from skgd.solvers.verdict import judge
+from skgd.solvers.verdict import DivergenceError, judge
 
 
 class Targets(NamedTuple):
@@ -123,7 +133,13 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
                 descent = descend(
                     objective, solver, start, stopping, saved, validate, watch, before
                 )
-            warning = self._judge(objective, descent, stopping)
+            try:
+                warning = self._judge(objective, descent, stopping)
+            except DivergenceError as error:
+                descent.drop_overflow()
+                descent.reason, error.estimator = "diverged", copy(self)
+                error.estimator._fit = conclude(descent, Streamed(Memory(), None, None))
+                raise
             fit = conclude(descent)
         if warning:
             warnings.warn(warning, ConvergenceWarning, stacklevel=3)

@@ -1,6 +1,6 @@
 """The steps of a fit between reading the data and reporting the result."""
 
-from skgd._fitting.fit import Fit, History, Memory
+from skgd._fitting.fit import Fit, History, Memory, Streamed
 from skgd._fitting.separation import SEPARABLE, is_separable
 from skgd._fitting.start import Given, fresh_start, from_null_model, resumed_start
 from skgd._fitting.stream import learn_batch

@@ -75,6 +75,21 @@ class Memory(Record, tag="memory"):
     approximate: bool = False
 
 
+def _ends(task: Task, objective: Objective, earlier: Model | None) -> dict[int, float]:
+    parts = objective.design.basis.parts
+    along = (
+        int(j)
+        for part in parts
+        if part.kind in ("trend", "cycle") and part.n_terms
+        for j in part.columns
+    )
+    before = earlier.ends if earlier else {}
+    return {
+        j: np.fmax(task.stats.range.high[j], before.get(j, np.nan))
+        for j in {*task.stats.schema.times, *along}
+    }
+
+
 class Streamed(NamedTuple):
     """What a stream has worked out itself."""
 
@@ -112,6 +127,7 @@ class Fit(Record, tag="fit"):
             objective.moments,
             importances(objective, point.theta, schema.n_columns),
             objective.count,
+            ends=_ends(task, objective, streamed.earlier if streamed else None),
         )
         if streamed is None:
             information, memory = objective.information(point.theta), Memory()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -79,6 +79,8 @@ class Model(Record, tag="model"):
     #: factor on each one's variance for noise that is not white.
     term_means: Array | None = None
     noise_colours: Array | None = None
+    #: The last training value of each column that holds times, or has a trend or a cycle.
+    ends: dict[int, float] = field(default_factory=dict)
 
     def required_covariance(self) -> Covariance:
         if self.covariance is None:

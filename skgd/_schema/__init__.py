@@ -1,6 +1,18 @@
 """Each column's name and kind, and how any input becomes a matrix of numbers."""
 
-from skgd._schema.columns import DAY, EMPTY, NAIVE, ZONED, as_array, decode_series, is_missing
+from skgd._schema.columns import (
+    DAY,
+    DURATIONS,
+    EMPTY,
+    NAIVE,
+    NUMBERS,
+    ZONED,
+    Column,
+    as_array,
+    decode_array,
+    decode_series,
+    is_missing,
+)
 from skgd._schema.levels import MAX_LEVELS, UNSEEN, Level
 from skgd._schema.schema import Schema, SchemaTally
 from skgd._schema.table import is_lazy, not_a_table, read_table

@@ -139,7 +139,10 @@ def with_weak_harmonics(draft: Draft, position: int) -> Draft:
         < 2 * np.pi * SEPARATION
     )
     usable = ~(taken & (waves["column"][:, None] == part.waves["column"])).any(axis=1)
-    usable &= waves["frequency"] < waves["fastest"] * 1.001
+    # Uneven values can show a few harmonics beyond the frequencies that were searched.
+    uneven = np.array([not part.axes[j].on_grid for j in waves["column"].tolist()], dtype=bool)
+    beyond = waves["frequency"] > waves["fastest"] * 1.001
+    usable &= ~beyond | (uneven & (orders <= LOW_ORDER))
     if not usable.any() or draft.exact:
         return draft
     own = {
@@ -153,7 +156,7 @@ def with_weak_harmonics(draft: Draft, position: int) -> Draft:
     needed = threshold(
         FALSE_HARMONIC * LOW_ORDER / np.maximum(orders, LOW_ORDER) ** 0.5 / 2, 2 * draft.freedom
     )
-    for j in np.flatnonzero(usable):
+    for j in np.flatnonzero(usable & ~beyond):
         spectrum = own[waves["column"][j]]
         power = spectrum.power.take(round(turns[j] / spectrum.step), mode="clip")
         usable[j] = power * draft.freedom > 0.7 * needed[j] * spectrum.background(turns[j])

@@ -99,7 +99,11 @@ class SeasonBasis(TableBasis, tag="season"):
         # Measure the angles from 1970, on the clock as it stood in the middle of the data.
         first = factor.start - (factor.clock.local(np.array([self.middle]))[0] - self.middle)
         turned = phasors[:, orders - 1] * np.exp(-2j * np.pi * orders * first / factor.period)
-        return [Shape(factor.column, factor.period, orders, turned, self.middle)]
+        return [
+            Shape(
+                factor.column, factor.period, orders, turned, self.middle, np.arange(self.n_terms)
+            )
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,6 +56,8 @@ class Shape:
     phasors: Array
     #: The middle of the data.
     middle: float
+    #: The positions of its terms.
+    terms: Array
     #: The position of its frequency among the parameters, if that is learned.
     param: int | None = None
 

@@ -134,7 +134,11 @@ class Sum(Basis, tag="sum"):
 
     def shapes(self, raw_coef: Array) -> list[Shape]:
         return [
-            shape if shape.param is None else replace(shape, param=shape.param + params.start)
+            replace(
+                shape,
+                terms=shape.terms + terms.start,
+                param=None if shape.param is None else shape.param + params.start,
+            )
             for part, terms, params in self.layout
             for shape in part.shapes(raw_coef[:, terms])
         ]

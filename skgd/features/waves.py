@@ -130,7 +130,13 @@ class WaveBasis(Basis):
             if wave["fastest"] or z.any():
                 shapes.append(
                     Shape(
-                        int(wave["column"]), period, waves["order"][own], z, wave["middle"], param
+                        int(wave["column"]),
+                        period,
+                        waves["order"][own],
+                        z,
+                        wave["middle"],
+                        np.flatnonzero(own.repeat(self.n_terms // len(waves))),
+                        param,
                     )
                 )
         return shapes

@@ -10,9 +10,10 @@ import numpy as np
 from skgd._types import Array
 from skgd.plot import _style as style
 from skgd.plot._points import Points
+from skgd.plot._series import Stretch, is_series, stretches
 from skgd.plot._subject import Subject
 
-CURVE_POINTS = 400, 400_000
+CURVE_POINTS = 400, 100_000
 # The shading has about so many cells along each axis. Faster waves are sampled more finely, up to
 # so many points in all, and then averaged.
 CELLS, MAX_CELLS, PLANE_POINTS = 200, 1000, 1_000_000
@@ -30,7 +31,13 @@ class Scene:
     @classmethod
     def of(cls, subject: Subject, X: Any, y: Any, columns: Any, target: int = 0) -> Scene:
         points = Points(subject, X, y)
-        chosen = points.choose(columns, most := 1 + subject.classifies)
+        most = 1 + subject.classifies
+        along_time = (
+            columns is None
+            and most == 1
+            and [j for j in points.times if subject.end_of(j) and len(points.distinct(j)) > 2]
+        )
+        chosen = points.choose(along_time[0] if along_time else columns, most)
         if not 1 <= len(chosen) <= most:
             raise ValueError(f"columns must name at least 1 and at most {most}, got {columns!r}.")
         if len(chosen) == 1:
@@ -42,25 +49,33 @@ class Scene:
         return cls(points, chosen, grids, target)
 
     def response(self, subject: Subject) -> Array:
-        """Return the predictions or probabilities on the grid, with the outputs last."""
+        """Return on the grid the probabilities, or the prediction and its interval."""
         mesh = np.meshgrid(*self.grids)
         settings = {j: values.ravel() for j, values in zip(self.columns, mesh, strict=True)}
-        method = subject.probabilities if subject.classifies else subject.scores
-        return self.points.predict(method, settings).reshape(*mesh[0].shape, -1)
+        method = subject.probabilities if subject.classifies else subject.predictions
+        response = self.points.predict(method, settings)
+        return (
+            response.reshape(*mesh[0].shape, -1) if subject.classifies else response[:, self.target]
+        )
 
 
 class FitDisplay:
     """The data with the fitted curve, or the points by class with probability and boundary.
 
+    A regression comes with its 90% interval. Along times it is drawn row by row, with the end of
+    training marked, and a long series as means.
+
     Attributes
     ----------
     figure_ : matplotlib Figure
     ax_ : matplotlib Axes
+    detail_ax_ : matplotlib Axes or None
+        For a long series in a figure of its own: the view from close up, or folded over its cycle.
     """
 
-    def __init__(self, scene: Scene, response: Array) -> None:
+    def __init__(self, scene: Scene, response: Array | list[Stretch]) -> None:
         self.scene = scene
-        self.response = response
+        self.response: Any = response
 
     @classmethod
     def from_estimator(
@@ -74,7 +89,8 @@ class FitDisplay:
         X, y : array-like
             The points to draw.
         columns : str, int or list of these, optional
-            By default those that matter most. The others are held at their median.
+            By default those that matter most. The others are held at their median or commonest
+            level, except along a series.
         target : int, default=0
             Which of several regression targets to draw.
         ax : matplotlib Axes, optional
@@ -85,10 +101,15 @@ class FitDisplay:
         """
         subject = Subject.of(estimator)
         scene = Scene.of(subject, X, y, columns, target)
+        if is_series(scene.points, scene.columns[0]):
+            return cls(scene, stretches(scene.points, scene.columns[0], target)).plot(ax=ax)
         return cls(scene, scene.response(subject)).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or in a new figure."""
+        self.detail_ax_ = None
+        if isinstance(self.response, list):
+            return self._plot_series(ax)
         ax = ax or style.new_axes()
         points, columns = self.scene.points, self.scene.columns
         self.ax_, self.figure_ = ax, ax.figure
@@ -97,15 +118,34 @@ class FitDisplay:
             variable.label(axis)
         lines = self._draw_points()
         self._model_artists = self._draw_model()
-        notes = list(points.notes)
-        if len(points.names) > len(columns):
-            notes.append("the model with the other columns at their median")
+        notes = points.notes + points.held(columns)
+        if not points.subject.classifies:
+            lines += style.end_of_training(
+                ax, self._variables[0], points.subject.end_of(columns[0]), lines[0].get_xdata()
+            )
         if len(columns) == 2:
             fine = max(map(len, self.scene.grids)) > 2 * MAX_CELLS
             line = "mean over waves too fast to draw" if fine else "line: decision boundary"
             notes.append(f"shading: probability; {line}")
         style.legend(ax, lines + (self._model_artists if len(columns) == 1 else []))
         style.caption(ax, notes)
+        return self
+
+    def _plot_series(self, ax: Any) -> Self:
+        points, shown = self.scene.points, self.response
+        axes = (
+            [ax] if ax else np.ravel(style.new_axes(len(shown), size=(9, 1.6 + 2.5 * len(shown))))
+        )
+        end = points.subject.end_of(self.scene.columns[0])
+        lines = [
+            stretch.draw(own, points.y_name, end) for own, stretch in zip(axes, shown, strict=False)
+        ]
+        style.legend(axes[0], lines[0])
+        self.ax_, self.figure_, self.detail_ax_ = (
+            axes[0],
+            axes[0].figure,
+            axes[1] if len(axes) > 1 else None,
+        )
         return self
 
     def _show(self, response: Array) -> None:
@@ -145,20 +185,22 @@ class FitDisplay:
         if len(grids) == 2:
             return _shade(self.ax_, grids, self.response)
         subject = self.scene.points.subject
-        curves = {self.scene.target: "fit"}
+        x, response = grids[0], self.response.copy()
+        rows = self.scene.points.distinct(self.scene.columns[0])
+        if self._variables[0].is_time:  # no line through stretches without rows
+            response[np.isin(rows.searchsorted(self.scene.grids[0]) - 1, style.gaps(rows))] = np.nan
+        curves, artists = {0: "fit"}, []
         if subject.classifies:
             curves = {i: f"P({label})" for i, label in enumerate(subject.estimator.classes_)}
             curves = {1: curves[1]} if len(curves) == 2 else curves
-        width = 2 if len(grids[0]) == CURVE_POINTS[0] else 0.8
-        return [
-            self.ax_.plot(
-                *style.outline(grids[0], self.response[:, i]),
-                label=label,
-                linewidth=width,
-                **style.line_style(i),
-            )[0]
-            for i, label in curves.items()
-        ]
+        else:
+            artists = style.band(self.ax_, x, response.T[1:])
+        look = {"linewidth": 2 if len(x) <= CURVE_POINTS[0] else 0.8}
+        for i, label in curves.items():
+            artists += self.ax_.plot(
+                *style.outline(x, response[:, i]), label=label, **look, **style.line_style(i)
+            )
+        return artists
 
 
 def _shade(ax: Any, grids: list[Array], probabilities: Array) -> list[Any]:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skgd._estimators.base import BaseDescent
 from skgd._model import Model
-from skgd._types import Array
+from skgd._types import Array, Matrix
 from skgd.features.text import quoted
 
 
@@ -23,6 +23,8 @@ class Subject:
 
     estimator: Any
     before: tuple[Any, ...] = ()
+    #: Whether to show intervals, which hold for the fitted parameters alone.
+    intervals: bool = True
 
     @classmethod
     def of(cls, model: Any) -> Subject:
@@ -53,7 +55,7 @@ class Subject:
         """Return the subject as it was at one row of its `path`."""
         moved = copy(self.estimator)
         moved._fit = replace(moved._fit, model=self.model.at(row))
-        return Subject(moved, self.before)
+        return Subject(moved, self.before, intervals=False)
 
     @property
     def model(self) -> Model:
@@ -75,6 +77,30 @@ class Subject:
     def scores(self, X: Any) -> Array:
         """Return the predictions or the decision function, with a column per output."""
         return self.estimator._predict(self.inputs(X), lambda _, scores: scores.T)
+
+    def decoded(self, X: Any) -> Matrix:
+        """Return rows as the estimator's model reads them."""
+        return self.model.schema.decode(self.inputs(X))
+
+    def predictions(self, X: Any) -> Array:
+        """Return per row and target the prediction and, if the model has one, its interval."""
+        X, n_targets = self.inputs(X), self.model.outputs.n_targets
+        parts = [self.estimator.predict(X).reshape(-1, n_targets, 1)]
+        if (covariance := self.model.covariance) and covariance.spare >= 1 and self.intervals:
+            parts.append(self.estimator.predict_interval(X).reshape(-1, n_targets, 2))
+        return np.concatenate(parts, axis=2)
+
+    def end_of(self, column: int) -> float | None:
+        """Return the last training value of one of the user's columns, if the model knows it."""
+        return None if self.before else self.model.ends.get(column)
+
+    @property
+    def mixes_columns(self) -> bool:
+        """Whether a column's effect may depend on the others, apart from the pairs of "auto"."""
+        reads = (p.seen_to_read() for p in self.model.basis.parts if p.kind != "pair")
+        return bool(self.before) or any(
+            r is None or len(np.unique(r[0])) < len(r[0]) for r in reads
+        )
 
     def probabilities(self, X: Any) -> Array:
         return self.estimator.predict_proba(self.inputs(X))

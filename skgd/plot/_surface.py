@@ -14,6 +14,9 @@ from skgd.plot._subject import Subject
 # The room around the paths, as a share of their extent.
 MARGIN = 0.35
 PATH_POINTS = 400
+# Coefficients have the same units if their terms' deviations are within this factor. Their axes are
+# then equal, and the shorter is at least this share of the longer.
+SAME_UNITS, SQUARENESS = 3, 0.7
 
 
 class LossSurfaceDisplay:
@@ -37,9 +40,10 @@ class LossSurfaceDisplay:
         loss: Array,
         paths: dict[str | None, Array],
         notes: list[str],
+        same_units: bool = False,
     ) -> None:
         self.names, self.x, self.y, self.loss = names, x, y, loss
-        self.paths, self.notes = paths, notes
+        self.paths, self.notes, self.same_units = paths, notes, same_units
 
     @classmethod
     def from_estimator(
@@ -88,8 +92,13 @@ class LossSurfaceDisplay:
             raise ValueError("Fits that share a surface must have the same terms.")
         pair = choose_pair(names, parameters)
         paths = {name: one.path[:, pair] for name, one in subjects.items()}
+        same_units = limits is None and _have_same_units(subject, pair)
         if limits is None:
-            limits = [_around(values) for values in np.concatenate(list(paths.values())).T]
+            limits = np.array(
+                [_around(values) for values in np.concatenate(list(paths.values())).T]
+            )
+            extents = np.ptp(limits, axis=1, keepdims=True)
+            limits += same_units * (SQUARENESS * extents.max() - extents).clip(0) * [-0.5, 0.5]
         axes = [np.linspace(low, high, resolution) for low, high in limits]
         objective = subject.estimator._objective_on(subject.inputs(X), y, sample_weight)
         theta = subject.model.theta
@@ -103,7 +112,7 @@ class LossSurfaceDisplay:
         is_coef = objective.design.fill(0, 1, 0)
         labels = [f"coefficient of {names[j]}" if is_coef[j] else names[j] for j in pair]
         notes = ["other parameters at their fitted values"] if len(names) > 2 else []
-        return cls(labels, axes[0], axes[1], loss, paths, notes).plot(ax=ax, kind=kind)
+        return cls(labels, axes[0], axes[1], loss, paths, notes, same_units).plot(ax=ax, kind=kind)
 
     def plot(self, ax: Any = None, *, kind: str | None = None) -> Self:
         """Draw on `ax`, or in a new figure."""
@@ -126,6 +135,8 @@ class LossSurfaceDisplay:
         for name, axis in zip(self.names, (ax.xaxis, ax.yaxis), strict=True):
             style.Variable(name).label(axis)
         ax.set(xlim=self.x[[0, -1]], ylim=self.y[[0, -1]])
+        if self.same_units and not solid:  # a gradient step then crosses the contours squarely
+            ax.set_aspect("equal")
         if None not in self.paths:
             style.legend(ax, self.lines_, gap=0.12 if solid else 0.02)
         style.caption(ax, ["from the circle to the star", *self.notes])
@@ -144,7 +155,9 @@ class LossSurfaceDisplay:
         least, spread = self.loss.min(), np.ptp(self.loss) or 1.0
         levels = least + spread * np.linspace(0, 1, 13) ** 3
         norm = BoundaryNorm(levels, 256)
-        ax.contourf(self.x, self.y, self.loss, levels, norm=norm, cmap=self._colours, alpha=0.45)
+        fill = ax.contourf(
+            self.x, self.y, self.loss, levels, norm=norm, cmap=self._colours, alpha=0.45
+        )
         lines = ax.contour(
             self.x, self.y, self.loss, levels[2:-1], colors="#33506B", linewidths=0.5
         )
@@ -155,6 +168,15 @@ class LossSurfaceDisplay:
             fontsize="x-small",
             fmt=lambda v: f"{float(f'{v:.{digits}g}'):.12g}",
         )
+
+        self._contours = fill, lines
+
+    def _show(self, loss: Array) -> None:
+        """Replace the contours, and keep the paths."""
+        for artist in self._contours:
+            artist.remove()
+        self.loss = loss
+        self._draw_contours(self.ax_)
 
     def _draw_solid(self, ax: Any) -> None:
         ax.computed_zorder = False
@@ -175,6 +197,16 @@ def choose_pair(names: list[str], parameters: Any) -> tuple[int, int]:
     if len(pair) != 2 or pair[0] == pair[1] or not all(p in range(len(names)) for p in pair):
         raise ValueError(f"parameters must be two of {names[:30]}, got {parameters!r}.")
     return pair[0], pair[1]
+
+
+def _have_same_units(subject: Subject, pair: tuple[int, int]) -> bool:
+    model = subject.model
+    if min(pair) >= model.design.n_weights:
+        return len({column for column, _ in model.basis.turns()}) == 1
+    deviations = model.design.fill(0, model.moments.deviations[: model.basis.n_terms], 0)[
+        list(pair)
+    ]
+    return bool(deviations.max() < SAME_UNITS * deviations.min())
 
 
 def _around(values: Array) -> tuple[float, float]:

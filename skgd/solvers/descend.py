@@ -37,6 +37,15 @@ class Descent:
     trace: Trace = field(default_factory=Trace)
     reason: str = ""
 
+    def drop_overflow(self) -> None:
+        """Forget a last step whose loss is not a number."""
+        if not np.isfinite(self.point.value):
+            self.point, trace = self.previous, self.trace
+            del trace.losses[-1], trace.accuracies[-1], trace.validation_losses[-1:]
+            del trace.path.steps[-1], trace.path.rows[-1]
+            if trace.path.steps[-1] < len(trace.losses) - 1:
+                trace.path.add(len(trace.losses) - 1, self.point.theta)
+
 
 def descend(
     problem: Problem,

@@ -1,5 +1,7 @@
 """Say what went wrong with a descent, if anything did."""
 
+from typing import Any
+
 import numpy as np
 
 from skgd.solvers.bounded import movable, newton_move
@@ -15,7 +17,15 @@ OVERSHOOT = 0.01
 
 
 class DivergenceError(ValueError):
-    """The learning rate is too large, so the loss grows instead of falling."""
+    """The learning rate is too large, so the loss grows instead of falling.
+
+    Attributes
+    ----------
+    estimator : estimator or None
+        If `fit` raised it, a copy that holds the run up to the failure, for the pictures.
+    """
+
+    estimator: Any = None
 
 
 def judge(descent: Descent, stopping: Stopping) -> str | None:

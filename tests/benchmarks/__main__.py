@@ -5,14 +5,15 @@ import argparse
 import matplotlib
 
 from tests import data
-from tests.benchmarks import accuracy, cluster, fits, interfaces, nist
+from tests.benchmarks import accuracy, cluster, fits, interfaces, nist, real, waits
 
 SECTIONS = [
     *(fits.regressor, fits.classifier, fits.maps),
+    *(waits.auto, waits.default_classifier, waits.wide, waits.learned_l2, waits.losses, waits.uses),
     *(interfaces.inputs, interfaces.sparse_input, interfaces.solvers, interfaces.predictions),
     *(interfaces.pictures, interfaces.memory, cluster.persisted, cluster.beyond_memory),
-    accuracy.search,
-    *((accuracy.held_out, accuracy.forecast, nist.digits) if data.SHARED.is_dir() else ()),
+    *(real.tables, real.series, accuracy.search),
+    *((accuracy.held_out, nist.digits) if data.SHARED.is_dir() else ()),
 ]
 
 if __name__ == "__main__":

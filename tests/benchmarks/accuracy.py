@@ -50,12 +50,6 @@ def shuffled(n_rows):
     return KFold(3, shuffle=True, random_state=0).split(np.arange(n_rows))
 
 
-def forecasts(n_rows):
-    for percent in (60, 65, 70, 75, 80):
-        cut = n_rows * percent // 100
-        yield slice(cut), slice(cut, n_rows * (percent + 20) // 100)
-
-
 def held_out():
     print("\nHeld-out error, 3 shuffled folds")
     print(f"{'':16}{'auto':>10}{'boosting':>10}{'pipeline':>10}{'ratio':>8}")
@@ -66,16 +60,6 @@ def held_out():
         ratios.append(auto / peer)
         print(f"{name:16}{auto:10.4g}{boosting:10.4g}{min(pipelines):10.4g}{auto / peer:8.3f}")
     print(f"tables with cycles, geometric mean: {gmean(ratios[: len(data.CYCLE_TABLES)]):.3f}")
-
-
-def forecast():
-    print("\nForecast error over the best peer's, training on the first 60 to 80%")
-    ratios = []
-    for name in data.CYCLE_TABLES:
-        table = errors(name, forecasts)
-        ratios.append(table[:, 0] / table[:, 1:].min(axis=1))
-        print(f"{name:16}", *(f"{ratio:6.2f}" for ratio in ratios[-1]))
-    print(f"geometric mean {gmean(ratios, axis=None):.3f}, worst {np.max(ratios):.2f}")
 
 
 def beats_truth(seed):

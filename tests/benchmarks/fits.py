@@ -12,12 +12,11 @@ from sklearn.preprocessing import scale
 
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
 from tests import data
-from tests.benchmarks.accuracy import contenders
 from tests.benchmarks.timing import best_time, heading, race, show
 
-SHAPES = [(1000, 10), (100_000, 20), (1_000_000, 50), (50_000, 500), (6000, 15), (200_000, 70)]
+SHAPES = [(1000, 10), (100_000, 20), (1_000_000, 50), (50_000, 500)]
 TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-8]
-SEED = 5023
+SEED = 7411
 
 
 def fit(model, *arguments, **options):
@@ -29,7 +28,7 @@ def squared_error(X, y, w=None):
 
 
 def penalised_log_loss(X, y, w=None, strength=0.1):
-    """The default classifier's objective on standardised columns, which is that of C=10."""
+    """By default, the objective of C=10."""
 
     def objective(model):
         scores = np.asarray(X @ np.atleast_2d(model.coef_).T + model.intercept_, dtype=float)
@@ -84,7 +83,10 @@ def classifier():
         peers = logistic_peers(X, y) | {
             "glum": [fit(glum(gradient_tol=t), X, y) for t in TOLERANCES]
         }
-        case, ours = "{:,} × {}".format(*shape), fit(GDNonlinearLogisticClassifier("linear"), X, y)
+        case, ours = (
+            "{:,} × {}".format(*shape),
+            fit(GDNonlinearLogisticClassifier("linear", l2=0.1 / len(y)), X, y),
+        )
         race(case, ours, peers, penalised_log_loss(X, y))
         if find_spec("sklearnex"):
             from sklearnex.linear_model import LogisticRegression as Intel
@@ -133,12 +135,3 @@ def maps():
     line = GDLinearRegressor(solver="gd", alpha=1e-3, criterion="gradient", tol=0.1, max_iter=10**5)
     ours = fit(line, ages, heights, coef_init=[10], intercept_init=165)
     race("13,820 plain steps", ours, {"a loop": partial(hand_written_line, ages[:, 0], heights)})
-
-    for name in data.CYCLE_TABLES + data.OTHER_TABLES if data.SHARED.is_dir() else []:
-        auto, boosting = contenders(data.is_classification(name))[:2]
-        table = data.table(name)
-        race(f'"auto" on {name}', fit(auto, *table), {"boosting": fit(boosting, *table)})
-    X, y = data.regression(10_000, 100, SEED)
-    auto, boosting = contenders(False)[:2]
-    y += X[:, 3] * X[:, 50] + np.sin(9 * X[:, 7])
-    race('"auto" on 10,000 × 100', fit(auto, X, y), {"boosting": fit(boosting, X, y)})

@@ -35,8 +35,16 @@ from tests.benchmarks.fits import (
 )
 from tests.benchmarks.timing import best_time, heading, race, show
 
-Classifier = partial(GDNonlinearLogisticClassifier, "linear")
 SIZES = [(2000, 12), (200_000, 30)]
+
+
+class Classifier(GDNonlinearLogisticClassifier):
+    """Logistic regression with the peers' C=10, unless `l2` is given."""
+
+    def fit(self, X, y, sample_weight=None):
+        count = len(y) if sample_weight is None else sample_weight.sum()
+        self.set_params(feature_map="linear", l2=0.1 / count if self.l2 == "auto" else self.l2)
+        return super().fit(X, y, sample_weight)
 
 
 def sized(n_classes=2):
@@ -199,7 +207,8 @@ def solvers():
         )
         race(f"Regressor's partial_fit by 1,000, {size}", ours, {"SGDRegressor": peer}, squares)
         ours, peer = (
-            partial(in_batches, m, X, labels, classes=[0, 1]) for m in (Classifier(), sgd)
+            partial(in_batches, m, X, labels, classes=[0, 1])
+            for m in (Classifier("linear", l2=0.1 / n), sgd)
         )
         race(f"Classifier's partial_fit by 1,000, {size}", ours, {"SGDClassifier": peer}, log_loss)
 
@@ -346,5 +355,5 @@ def memory():
                 large, small = (fit(kind(maps[name]), X[:n], labels[:n]) for n in (10**6, 10**5))
                 case = f"{kind.__name__}, {name}, {n_columns} {X.dtype} columns"
                 growth = best_time(large)[0] / best_time(small)[0]
-                sizes = f"{peak(large):.0f} MB | {max(X.nbytes / 4e6, 64):.0f} MB"
+                sizes = f"{peak(large):.0f} MB | {max(X.nbytes / 4e6, 128 if name == 'auto' else 64):.0f} MB"
                 print(f"| {case} | {sizes} | {growth:.1f}x |", flush=True)

@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 # Calls are repeated for about this many seconds per thread count, and the best time counts.
-BUDGET = 0.6
+BUDGET = 0.4
 # Objectives within this share of the best count as equal.
 EQUAL = 1e-6
 
@@ -19,7 +19,7 @@ def best_time(call):
         with threadpool_limits(n_threads), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             spent, n_calls = 0.0, 0
-            while spent < BUDGET or (n_calls < 2 and spent < 4 * BUDGET):
+            while spent < BUDGET or (n_calls < 2 and spent < 2 * BUDGET):
                 start = time.perf_counter()
                 result = call()
                 times.append(time.perf_counter() - start)
@@ -56,7 +56,7 @@ def race(case, ours, peers, objective=None, note=""):
                 break
         entries.append((not equal, seconds, name, value))
     behind, seconds, name, value = min(entries)
-    notes = [note] if note else []
+    notes = [note() if callable(note) else note] if note else []
     if objective:
         notes.append(f"loss {goal:.7g}" + (f", peer {value:.7g}" if behind else ""))
     if goal > least * (1 + EQUAL):

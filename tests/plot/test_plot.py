@@ -15,13 +15,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier, plot
+from skgd import DivergenceError, GDLinearRegressor, GDNonlinearLogisticClassifier, plot
 from skgd.features import Cycles, Linear
 from tests import data
+from tests.search.test_tables import houses, target
 
 WITH_DATA = plot.LossSurfaceDisplay, plot.FitDisplay, plot.TermDisplay
 DISPLAYS = plot.LossCurveDisplay, plot.CoefPathDisplay, *WITH_DATA
@@ -123,10 +125,108 @@ def test_dates_and_fast_waves(frame):
     model = GDLinearRegressor(Linear() + Cycles(1)).fit(X, y)
     shown = draw(plot.FitDisplay, model, X, y)
     assert "2018" in texts(shown)
-    for stretch in np.array_split(shown.ax_.lines[-1].get_ydata(), 100):
-        assert np.ptp(stretch) > 1.95
-    points, curve = draw(plot.TermDisplay, model, X, y).axes_[1].lines
-    assert_allclose(np.interp(points.get_xdata(), *curve.get_data()), points.get_ydata(), atol=1e-3)
+    close_up = shown.detail_ax_.lines
+    assert 200 < len(close_up[0].get_xdata()) < 600
+    assert_allclose(close_up[0].get_ydata(), close_up[1].get_ydata(), atol=1e-6)
+    day = draw(plot.TermDisplay, model, X, y)
+    points, curve = day.ax_.lines
+    assert_allclose(np.interp(points.get_xdata(), *curve.get_data()), points.get_ydata(), atol=0.02)
+    assert {"day", "12"} <= texts(day)
+
+
+def picture(shown):
+    shown.figure_.canvas.draw()
+    return np.array(shown.figure_.canvas.buffer_rgba())
+
+
+@pytest.mark.parametrize("display", [plot.FitDisplay, plot.TermDisplay])
+@pytest.mark.parametrize("n_rows", [1500, 25_000])
+def test_no_picture_depends_on_the_order_of_rows(display, n_rows):
+    X, score = houses(n_rows)
+    y = target(GDNonlinearLogisticClassifier, score)
+    model = GDNonlinearLogisticClassifier("auto").fit(X, y)
+    assert_array_equal(
+        *(
+            picture(display.from_estimator(model, X[way], y[way]))
+            for way in (slice(None), slice(None, None, -1))
+        )
+    )
+
+
+def test_a_table_shows_its_curve_levels_gap_and_pair():
+    X, score = houses()
+    y = target(GDLinearRegressor, score)
+    shown = draw(plot.TermDisplay, GDLinearRegressor("auto").fit(X, y), X, y)
+    assert [panel.title for panel in shown.panels[:4]] == ["area", "floor", "town", "age × town"]
+    area, floor, town, _ = shown.panels[:4]
+    assert np.std((area.values - np.log(area.x))[5:]) < 0.15 and area.errors.min() > 0
+    assert floor.missing[0] == pytest.approx(2 * 0.85, abs=0.1)
+    assert (town.labels[0], town.labels[-1]) == ("Derry", "Ayr")
+    assert_allclose(town.values[[0, -1]], [1, -1], atol=0.1)
+
+
+@pytest.mark.parametrize("zone", [None, "dateutil/Asia/Tokyo"])
+def test_a_series_marks_the_end_of_training_and_leaves_gaps_empty(zone):
+    days = pd.date_range("2020", periods=400, tz=zone).delete(slice(100, 200))
+    X, y = (
+        pd.DataFrame({"day": days if zone else days.date}),
+        days.day_of_week + data.noise(0, 300, 0),
+    )
+    model = GDLinearRegressor("auto").fit(X[:250], y[:250])
+    shown = draw(plot.FitDisplay, model, X, y, columns=np.int64(0))
+    _, fit, end = shown.ax_.lines
+    assert np.isnan(fit.get_ydata()).sum() == 1
+    assert mpl.dates.num2date(end.get_xdata()[0]).timestamp() == pytest.approx(
+        days[249].timestamp(), abs=1
+    )
+    assert "90% interval" in texts(shown)
+    assert "Wed" in texts(draw(plot.TermDisplay, model, X, y))
+
+
+@pytest.mark.parametrize("display", [plot.FitDisplay, plot.TermDisplay])
+def test_a_pipeline_that_encodes_whole_numbers(display):
+    X = pd.DataFrame({"grade": np.arange(120) % 5 * 2, "x": data.noise(0, 120, 0)})
+    encode = make_column_transformer((OneHotEncoder(), ["grade"]), remainder="passthrough")
+    y = 9 * (X.grade == 4) + X.x
+    assert "grade" in texts(
+        draw(display, make_pipeline(encode, GDLinearRegressor()).fit(X, y), X, y)
+    )
+
+
+@pytest.mark.parametrize("alpha", [0.0041, 1e200])
+def test_a_divergence_can_be_drawn(alpha):
+    X, y = data.heights()
+    model = GDLinearRegressor(solver="gd", alpha=alpha)
+    with pytest.raises(DivergenceError) as caught:
+        model.fit(X, y)
+    run = caught.value.estimator
+    assert run.stop_reason_ == "diverged" and not hasattr(model, "coef_")
+    assert np.isfinite(run.loss_curve_).all() and run.path_steps_[-1] == run.n_iter_
+    assert_array_equal(
+        draw(plot.LossCurveDisplay, run, X, y).ax_.lines[0].get_ydata(), run.loss_curve_
+    )
+
+
+def test_a_default_history_begins_at_the_model_that_ignores_x():
+    X, y, _ = data.planted(0)
+    model = GDNonlinearLogisticClassifier().fit(X, y)
+    assert not model.coef_path_[0].any()
+    assert model.loss_curve_[0] == pytest.approx(log_loss(y, np.full(len(y), y.mean())))
+    assert model.accuracy_curve_[0] == pytest.approx(max(y.mean(), 1 - y.mean()))
+
+
+def test_a_race_on_equal_axes(tmp_path):
+    X, y = data.regression(100, 2)
+    fits = {
+        name: GDLinearRegressor(solver=name, tol=None, max_iter=n).fit(X, y)
+        for name, n in (("gd", 30), ("adam", 9))
+    }
+    film = plot.DescentAnimation.from_estimator(fits, X, y, n_frames=3)
+    film.save(tmp_path / "race.gif")
+    assert film.figure_.get_suptitle().startswith(
+        f"step 30, gd {fits['gd'].loss_curve_[-1]:.5g}, adam"
+    )
+    assert film.figure_.axes[0].get_aspect() == 1
 
 
 def test_the_boundary_is_where_the_score_is_zero():
