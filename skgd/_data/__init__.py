@@ -28,6 +28,7 @@ from skgd._data.matrices import (
     take_columns,
     take_rows,
     weighted_gram,
+    weighted_grams,
 )
 from skgd._data.moments import FAR, Moments, Range
 from skgd._data.rows import GLIMPSE_ROWS, NO_ROWS, MemoryRows, Rows, add, total

@@ -124,6 +124,23 @@ def weighted_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
     return matrix
 
 
+def weighted_grams(parts: Sequence[Matrix], weights: Array) -> Array:
+    """Return `weighted_gram` for each row of `weights`. Many share the products of the terms."""
+    width = 1 + sum(part.shape[1] for part in parts)
+    if len(weights) < max(width / 2, 4) or not all(map(is_dense, parts)):
+        return np.array([weighted_gram(parts, np.sqrt(row), np.float64) for row in weights])
+    (left, right), grams = np.triu_indices(width), np.empty((len(weights), width, width))
+    terms, sums = (
+        np.ascontiguousarray(stack(parts, ones=True).T),
+        np.zeros((len(weights), len(left))),
+    )
+    for rows in row_slices(weights.shape[1], max(CACHED_BYTES // 16 // len(left), 64)):
+        own = terms[:, rows]
+        sums += weights[:, rows] @ (own[left] * own[right]).T
+    grams[:, left, right] = grams[:, right, left] = sums
+    return grams
+
+
 class StackedQR:
     """The R of a QR factorisation. Adding two gives the R of their rows together (TSQR)."""
 

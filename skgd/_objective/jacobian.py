@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data import Block, StackedQR, dense, dot, formed, gram, square_sums, stack, weighted_gram
+from skgd._data import (
+    Block,
+    StackedQR,
+    dense,
+    dot,
+    formed,
+    gram,
+    square_sums,
+    stack,
+    weighted_gram,
+    weighted_grams,
+)
 from skgd._model import Design
 from skgd._types import Array, Matrix
 from skgd.losses import Loss
@@ -85,7 +96,7 @@ class Jacobian:
         h, terms = self.own_curvature(), self.terms
         chosen = [formed(terms.parts[j]) for j in parts] or [np.empty((h.shape[1], 0))]
         distinct = h[:1] if self.loss.quadratic else h
-        grams = np.array([weighted_gram(chosen, np.sqrt(row), np.float64) for row in distinct])
+        grams = weighted_grams(chosen, distinct)
         grams = grams.repeat(len(h) // len(grams), axis=0)
         squares, sums, start = np.empty(self.design.shape), np.empty(self.design.shape), 1
         squares[:, 0] = sums[:, 0] = grams[:, 0, 0]

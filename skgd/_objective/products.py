@@ -11,12 +11,15 @@ from skgd._data import Block, MemoryRows, Rows, dense
 from skgd._model import Design, Terms
 from skgd._objective.objective import Objective
 from skgd._types import Array
+from skgd.features.basis import Basis
 from skgd.losses import Loss
 from skgd.solvers.block_diagonal import BlockDiagonal
 from skgd.solvers.implicit import Implicit
 
 # The most terms per output whose matrix is formed and inverted.
 CORE_TERMS = 1500
+# Of more plain columns than this, the diagonal tells enough, at far less cost.
+PLAIN_TERMS = 800
 # A direction with less curvature than this share of its terms' own is solved for until the slope
 # along it is rounding error.
 LEAST_CURVATURE = 1e-7
@@ -24,9 +27,16 @@ LEAST_CURVATURE = 1e-7
 
 def core_parts(design: Design, most: int = CORE_TERMS) -> list[int]:
     """Return the positions of the narrowest parts that have at most `most` terms together."""
-    sizes = np.array([most + 1 if part.is_wide else part.n_terms for part in design.basis.parts])
+    sizes = np.array(
+        [most + 1 if _is_left_out(part) else part.n_terms for part in design.basis.parts]
+    )
     order = np.argsort(sizes, kind="stable")
     return sorted(order[sizes[order].cumsum() <= most].tolist())
+
+
+def _is_left_out(part: Basis) -> bool:
+    many = part.n_terms > PLAIN_TERMS and all(group.standardised for group in part.groups)
+    return part.is_wide or many
 
 
 def block_diagonal(objective: Objective, theta: Array, parts: list[int]) -> BlockDiagonal:

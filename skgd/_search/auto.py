@@ -38,11 +38,12 @@ MOST_TIMES = 3
 # falls as more are taken, like the levels of Benjamini and Hochberg.
 CURVE_EVIDENCE, PAIR_EVIDENCE, SCEPTICISM = 1.0, 1.5, 0.7
 # A candidate gets the exact test if the screen gives it this share of the evidence that it needs.
-SCREEN_SHARE = 0.25
-# So many rounds of pairs; in each, so many candidates get the exact test and so many may join.
-ROUNDS, CANDIDATES, NEWCOMERS = 4, 30, 12
-# No curve or pair joins a model that has this many terms of them.
-MAX_TERMS = 1000
+SCREEN_SHARE = 0.3
+# So many rounds of pairs; in each, so many candidates get the exact test.
+ROUNDS, CANDIDATES = 3, 30
+# No curve or pair joins a model that has the first number of terms. Pairs get at most the second,
+# or less with several outputs: time grows with the square, and the last ones gain least.
+MAX_TERMS, PAIR_TERMS = 1000, 400
 
 
 def choose_terms(whole: Task, task: Task) -> Draft:
@@ -114,7 +115,7 @@ def _with_curves(model: AdditiveModel, curves: Sequence[Basis]) -> AdditiveModel
         model,
         [waiting[j] for j in order if promise[j] > SCREEN_SHARE * needed(0)],
         needed,
-        CANDIDATES,
+        MAX_TERMS,
     )
 
 
@@ -124,17 +125,20 @@ def _with_pairs(model: AdditiveModel, screen: PairScreen) -> AdditiveModel:
     def needed(taken: int) -> float:
         return PAIR_EVIDENCE + SCEPTICISM * max(np.log(screen.n_pairs / (n_in + taken + 1)), 0)
 
-    return _with_best(
-        model, screen.best(model, SCREEN_SHARE * needed(0), CANDIDATES), needed, NEWCOMERS
+    room = PAIR_TERMS / model.draft.freedom**0.6 - sum(
+        p.n_terms for p in model.parts if p.kind == "pair"
     )
+    if room <= 0:
+        return model
+    return _with_best(model, screen.best(model, SCREEN_SHARE * needed(0), CANDIDATES), needed, room)
 
 
 def _with_best(
-    model: AdditiveModel, candidates: Sequence[Basis], needed: Callable[[int], float], most: int
+    model: AdditiveModel, candidates: Sequence[Basis], needed: Callable[[int], float], room: float
 ) -> AdditiveModel:
     if not candidates or model.tabulated.n_terms > MAX_TERMS or model.draft.exact:
         return model
-    if not (chosen := choose(model, candidates, needed, most)):
+    if not (chosen := choose(model, candidates, needed, room)):
         return model
     strengths = {part.groups[0].name: strength for part, strength in chosen.items()}
     return model.changed([*model.lasting, *chosen], strengths, LATER_STEPS)

@@ -9,7 +9,7 @@ import numpy as np
 
 from skgd._data import FAR, REPRESENTATIVE_ROWS
 from skgd._objective import Objective, Task
-from skgd._penalty import WEAK_PRIOR, Penalty
+from skgd._penalty import Penalty
 from skgd._search.additive import AdditiveModel
 from skgd._search.auto import choose_terms
 from skgd._search.draft import Draft
@@ -18,10 +18,10 @@ from skgd._search.loose_fit import head_start, loose_fit
 from skgd._search.scale import sharpened, with_first_scale, with_settled_scale
 from skgd._search.strengths import (
     AMPLE_ROWS,
-    CAP_OF_LOG_ODDS,
     from_ample_rows,
     learn_strengths,
     relaxed,
+    weak_strength,
     with_strengths,
 )
 from skgd._search.time import with_jumps
@@ -134,7 +134,8 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
     task = _for_strengths(
         task if many or (task.loss.quadratic and not has_own) else task.on_representative_rows()
     )
-    task = replace(task, options=replace(task.options, learns_map=False))
+    ample = many and task.rows.n_rows > AMPLE_ROWS * (1 + basis.n_terms)
+    task = replace(task, options=replace(task.options, learns_map=ample))
     weak = {group.name: 1 / (task.count or task.rows.count) for group in basis.groups if group.own}
     objective = replace(task, penalty=replace(task.penalty, strengths=weak)).objective(basis)
     start = (
@@ -143,8 +144,9 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
         else head_start(objective, task.class_totals)
     )
     objective, start = _with_first_strengths(objective, start)
-    if many and objective.n_rows > AMPLE_ROWS * objective.design.shape[1]:
-        return Draft(task, *from_ample_rows(objective, loose_fit(objective, start, gain=1e-5)))
+    if ample:
+        draft = Draft(task, *from_ample_rows(objective, loose_fit(objective, start, gain=1e-5)))
+        return replace(draft, chosen=draft.basis)
     posterior = relaxed(learn_strengths(objective, start, STRENGTH_STEPS))
     return Draft(task, posterior.objective, posterior.point)
 
@@ -165,12 +167,7 @@ def _with_first_strengths(objective: Objective, start: Point) -> tuple[Objective
         ratios = np.where(bulk > 0, objective.scales / bulk, 0)
         ratios = np.where(ratios > FAR, ratios, 1)
     plain = [group for group in design.basis.groups if not group.own and len(group.terms)]
-    first = {
-        g.name: max(WEAK_PRIOR, len(g.terms) / CAP_OF_LOG_ODDS**2)
-        / objective.count
-        / ratios[g.terms].max() ** 2
-        for g in plain
-    }
+    first = {g.name: weak_strength(g, objective.count) / ratios[g.terms].max() ** 2 for g in plain}
     objective, start = with_strengths(objective, start, objective.penalty.strengths | first)
     return objective, loose_fit(objective, start, gain=1e-9) if ratios.max(initial=0) > 1 else start
 

@@ -38,11 +38,11 @@ def log_bayes_factor(
 
 
 def choose(
-    model: AdditiveModel, candidates: Sequence[Basis], needed: Callable[[int], float], most: int
+    model: AdditiveModel, candidates: Sequence[Basis], needed: Callable[[int], float], room: float
 ) -> dict[Basis, float]:
     """Take candidates greedily while one has the evidence that is ``needed(number taken)``.
 
-    Return each with the strength to start from.
+    The last fills the `room` for terms. Return each with the strength to start from.
     """
     sizes = np.cumsum([part.n_terms for part in candidates])
     candidates = candidates[: 1 + int(sizes.searchsorted(MAX_TERMS))]
@@ -63,7 +63,7 @@ def choose(
 
     # Evidence mostly falls as others join, so only the best is judged again (lazy greedy).
     waiting = {part: (*evidence(part), 0) for part in candidates}
-    while waiting and len(chosen) < most:
+    while waiting and sum(part.n_terms for part in chosen) < room:
         top = max(found[0] for found in waiting.values())
         part = next(p for p, found in waiting.items() if found[0] >= top - 1e-7 * abs(top))
         best, variance, judged_at = waiting[part]

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from skgd._objective import SPARSE_MATRIX_LIMIT, Task
+from skgd._objective import PLAIN_TERMS, SPARSE_MATRIX_LIMIT, Task
 from skgd._penalty import WEAK_PRIOR, Penalty
 from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.draft import Draft
 from skgd._search.loose_fit import loose_fit
 from skgd._search.products import grow_products, prune_products
 from skgd._search.singles import is_decisive, place_single
+from skgd._search.strengths import weak_strength
 from skgd.features.sums import Sum
 
 Change = Callable[[Draft, int], Draft]
@@ -51,7 +52,8 @@ def _complete(draft: Draft) -> Draft:
     todo = [
         (i, *SEARCHES[name]) for name in SEARCHES for i, p in enumerate(parts) if p.pending == name
     ]
-    idle = turn = 0
+    singles = [entry for entry in todo if entry[1] is place_single]  # one call serves all parts
+    todo, idle, turn = [entry for entry in todo if entry not in singles[1:]], 0, 0
     while idle < len(todo):  # each find lowers the noise, which may uncover another
         position, grow, _ = todo[turn % len(todo)]
         grown = grow(draft, position)
@@ -78,11 +80,23 @@ def _for_search(task: Task, basis: Sum, may_sample: bool) -> Task:
         for group in basis.groups
         if group.own
     }
+    if task.loss.dispersion is not None:  # many terms would separate the classes
+        own |= {
+            g.name: weak_strength(g, task.count or task.rows.count)
+            for g in basis.groups
+            if not g.own
+        }
     penalty = Penalty(
         0.0 if task.loss.dispersion is None and not (few_rows or wide) else None, strengths=own
     )
     options = replace(task.options, may_sample=may_sample)
-    return replace(task, penalty=penalty, options=options, needs_rows=False)
+    return replace(
+        task,
+        penalty=penalty,
+        options=options,
+        needs_rows=False,
+        matrix_free=basis.n_terms > PLAIN_TERMS,
+    )
 
 
 def _silenced(part: Any) -> Any:

@@ -59,10 +59,7 @@ def _numeric(model: AdditiveModel, stats: ColumnStats, column: int, timelike: bo
         factor = Knots(column, table, places, factor.saw_missing).standardised(values)
     shape = model.slopes(column)[:, None] * (factor.knots - factor.knots[0])
     for part in own:
-        coef = model.coefficients[part].copy()
-        for group in (group for group in part.groups if group.kind == "short bumps"):  # weather
-            coef[:, group.terms] = 0
-        shape += part.factors[0].at(factor.knots).combine(coef)  # type: ignore[attr-defined]
+        shape += part.factors[0].at(factor.knots).combine(model.coefficients[part])  # type: ignore[attr-defined]
     at_values = replace(factor, table=shape.T).at(values.values)
     variance = (
         at_values.square_sums(values.shares) - at_values.correlate(values.shares) ** 2

@@ -19,6 +19,7 @@ from skgd._model import Design
 from skgd._objective import Jacobian, Objective, block_diagonal, core_parts, implicit, leverages
 from skgd._penalty import WEAK_PRIOR
 from skgd._types import Array
+from skgd.features.basis import Group
 from skgd.losses import Loss
 from skgd.solvers.block_diagonal import BlockDiagonal
 from skgd.solvers.line_search import backtrack
@@ -109,6 +110,11 @@ class Groups:
 
     def ridge(self, strengths: Array) -> Array:
         return np.append(strengths, 0)[self.of_term] * self.squares
+
+
+def weak_strength(group: Group, count: float) -> float:
+    """Return a strength under which a plain group could explain all that there is."""
+    return max(WEAK_PRIOR, len(group.terms) / CAP_OF_LOG_ODDS**2) / count
 
 
 def greatest_variance(objective: Objective, dispersion: Array) -> float:

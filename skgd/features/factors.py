@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from skgd._caching import cached_property
 from skgd._data import Distribution, Interpolated, take_columns
 from skgd._schema import Level
 from skgd._types import Array, Matrix
@@ -16,6 +17,8 @@ from skgd.storage import Record
 
 # With more levels than this, a column's indicators are held as a sparse matrix.
 DENSE_LEVELS = 150
+# Up to so many knots, counting those below a value is several times quicker than bisection.
+COUNTED_KNOTS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +80,18 @@ class Knots(Factor, tag="knots"):
         table = np.cos(np.pi * np.linspace(0, 1, len(knots))[:, None] * orders) / orders
         return cls(column, table, knots, saw_missing).standardised(distribution)
 
+    @cached_property
+    def _gaps(self) -> Array:
+        return np.diff(self.knots)
+
     def at(self, x: Array) -> Interpolated:
-        cells = self.knots[1:-1].searchsorted(x, "right")
+        inner = self.knots[1:-1]
+        if len(inner) <= COUNTED_KNOTS:
+            cells = np.add.reduce((x >= inner[:, None]).view(np.uint8), 0, np.uint8).astype(np.intp)
+        else:
+            cells = inner.searchsorted(x, "right")
         upper = x - self.knots.take(cells)
-        upper /= np.diff(self.knots).take(cells)
+        upper /= self._gaps.take(cells)
         lower = 1 - upper.clip(0, 1, out=upper)
         if np.isnan(upper.sum()):
             lower, upper = np.nan_to_num(lower), np.nan_to_num(upper)

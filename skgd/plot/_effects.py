@@ -169,9 +169,7 @@ class Effects:
             axes, factors, values = axes[::-1], factors[::-1], values.T
         variables, places, _ = map(list, zip(*axes, strict=True))
         title = " × ".join(
-            variable.name.split(" of ")[0]
-            if variable.ticks and len(p) > MOST_LEVELS
-            else variable.name
+            variable.name.split(" of ")[0] if isinstance(factor, Periodic) else variable.name
             for variable, factor in zip(variables, factors, strict=True)
         )
         return Pair(

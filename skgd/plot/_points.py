@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -58,7 +58,7 @@ class Points:
         size = min(n_rows, MAX_POINTS, MAX_VALUES // n_columns + 1)
         self.notes = [f"{size:,} of {n_rows:,} rows"] if size < n_rows else []
         rows = self._in_own_order()[np.arange(size) * n_rows // size]
-        self._sample: Any = self._all[rows] if self._framed else dense(self._all[rows])
+        self._sample = cast(Any, self._all[rows] if self._framed else dense(self._all[rows]))
         self.X, self.y = (
             self._sample.to_native() if self._framed else self._sample,
             self.all_y[rows],

@@ -96,13 +96,13 @@ class BlockDiagonal(Curvature):
 
         def solve_apart(vector: Array) -> Array:
             """The blocks are right only for the differences between the outputs."""
-            mean = vector[:size].reshape(shape).mean(axis=0)
-            solution = solve(
-                vector - np.append(np.tile(mean, shape[0]), np.zeros(len(vector) - size))
-            )
+            plain = self.scatter(vector, self.means)  # uncentred, all outputs have the same terms
+            slopes = plain[:size].reshape(shape)
+            slopes -= (mean := slopes.mean(axis=0))
+            solution = self.gather(solve(self.scatter(plain, -self.means)), -self.means)
             weights = solution[:size].reshape(shape)
             weights += common * mean - weights.mean(axis=0)
-            return solution
+            return self.gather(solution, self.means)
 
         return solve_apart
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular, svd
@@ -14,6 +15,8 @@ from skgd._types import Array
 RANK_TOLERANCE = 2e-14
 # A matrix that may be singular gets this share of its diagonal again.
 DAMPING = 1e-10
+# Up to this size a corrected matrix is factored anew.
+REFACTORED = 100
 
 Solve = Callable[[Array], Array]
 
@@ -93,7 +96,17 @@ class Gram(Curvature):
         if not seen > 1e-3 * foreseen > 0:  # it would leave the matrix nearly singular
             return Gram(self.matrix, exact=False)
         update = np.array([change, expected]).T.dot([change / seen, expected / -foreseen])
-        return Gram(self.matrix + update, exact=False)
+        update += self.matrix
+        corrected = Gram(update, exact=False)
+        if self._solver and len(move) > REFACTORED:
+            key, solve = self._solver
+            free = np.frombuffer(key, dtype=bool)
+            if not move[~free].any():
+                corrected._solver = (
+                    key,
+                    partial(_bfgs_solve, solve, move[free], change[free], float(seen)),
+                )
+        return corrected
 
     def _scaled(self, free: Array) -> tuple[Array, Array]:
         scale = self.diagonal[free] ** -0.5
@@ -108,6 +121,13 @@ class Gram(Curvature):
             factor, failed = lapack.dpotrf(scaled + damping * np.eye(len(scale)))
             damping *= 100
         return _cholesky_solve(factor, scale)
+
+
+def _bfgs_solve(solve: Solve, move: Array, change: Array, seen: float, vector: Array) -> Array:
+    """Solve with a corrected matrix, given a way to `solve` with the old one."""
+    share = move @ vector / seen
+    solution = solve(vector - share * change)
+    return solution + (share - change @ solution / seen) * move
 
 
 def _cholesky_solve(factor: Array, scale: Array) -> Solve:

@@ -355,5 +355,6 @@ def memory():
                 large, small = (fit(kind(maps[name]), X[:n], labels[:n]) for n in (10**6, 10**5))
                 case = f"{kind.__name__}, {name}, {n_columns} {X.dtype} columns"
                 growth = best_time(large)[0] / best_time(small)[0]
-                sizes = f"{peak(large):.0f} MB | {max(X.nbytes / 4e6, 128 if name == 'auto' else 64):.0f} MB"
+                allowed = max(X.nbytes / 4e6, 128 if name == "auto" else 64)
+                sizes = f"{peak(large):.0f} MB | {allowed:.0f} MB"
                 print(f"| {case} | {sizes} | {growth:.1f}x |", flush=True)

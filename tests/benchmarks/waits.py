@@ -1,4 +1,4 @@
-"""The fits that take seconds: "auto", the default classifier, learned penalties and other losses."""
+"""The fits that take seconds: "auto", the default classifier, learned l2 and other losses."""
 
 import pickle
 from functools import partial
