@@ -26,3 +26,7 @@ for fit in fits.values():
 # %%
 plot.LossSurfaceDisplay.from_estimator(fits, X, y, resolution=81)
 plot.LossCurveDisplay.from_estimator(fits)
+
+# %%
+# The same as a film.
+animation = plot.DescentAnimation.from_estimator(fits, X, y, n_frames=12).animation_

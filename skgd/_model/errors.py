@@ -61,6 +61,10 @@ def _squares_for_user(model: Model, positions: Array, moves: Array) -> Array:
         weights, own = design.split(whole)
         if model.loss.coupled and len(positions) >= design.n_weights:  # they add up to zero
             weights -= weights.mean(axis=1, keepdims=True)
+        for group in design.basis.groups if model.fit_intercept else ():
+            if group.kind == "category":  # the effects add up to zero
+                weights[..., 0] += (mean := weights[..., 1 + group.terms].mean(axis=-1))
+                weights[..., 1 + group.terms] -= mean[..., None]
         weights[..., 0] += weights[..., 1:] @ design.constants
         weights[..., 1:] = design.basis.convert(weights[..., 1:], params, to_raw=True)
         shifts, own[:] = own @ by_params, 0

@@ -91,7 +91,9 @@ class Summary:
                 cycles,
             ]
         else:
-            short = [len(name) <= NAME_WIDTH for name in self.terms["term"]]
+            short = [
+                len(name) <= NAME_WIDTH and "interp(" not in name for name in self.terms["term"]
+            ]
             order = np.argsort(
                 np.where(short, -np.abs(self.terms["coef"] / self.terms["std_error"]), np.nan)
             )

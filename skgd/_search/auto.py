@@ -13,9 +13,9 @@ from skgd._search.additive import AdditiveModel
 from skgd._search.draft import Draft
 from skgd._search.evidence import choose, log_bayes_factor, variance_grid
 from skgd._search.hidden_cycles import with_cycles
+from skgd._search.leave_one_out import relaxed
 from skgd._search.pairs import SCREENED, PairScreen
 from skgd._search.sides import sides_of
-from skgd._search.strengths import relaxed
 from skgd._search.time import (
     is_timelike,
     with_dates,

@@ -14,13 +14,13 @@ from skgd._search.additive import AdditiveModel
 from skgd._search.auto import choose_terms
 from skgd._search.draft import Draft
 from skgd._search.forward import search
+from skgd._search.leave_one_out import relaxed
 from skgd._search.loose_fit import head_start, loose_fit
 from skgd._search.scale import sharpened, with_first_scale, with_settled_scale
 from skgd._search.strengths import (
     AMPLE_ROWS,
     from_ample_rows,
     learn_strengths,
-    relaxed,
     weak_strength,
     with_strengths,
 )

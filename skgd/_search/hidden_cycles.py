@@ -23,8 +23,9 @@ from skgd.features.polynomial import LinearBasis
 from skgd.features.sums import Sum
 from skgd.losses import SquaredError
 
-# Among more than a few columns, those that are not time-like are searched up to this many cycles.
-TABLE_CYCLES = 256
+# Among more than a few columns, those that are not time-like are searched up to this many cycles,
+# and need this many times the evidence. Neighbours on a map, say, are no independent rows.
+TABLE_CYCLES, TABLE_DOUBT = 256, 3
 # A wave must come round this often over the bulk of its column, or a curve can draw it as well.
 FEWEST_TURNS = 2
 # A wave whose correlation with a slow one is this high is its alias.
@@ -50,7 +51,13 @@ def with_cycles(
         )
         if found is not None:
             found = replace(found, takes_missing=True, saw_missing=bool(stats.has_missing[column]))
-            model = _with_confirmed(model, found, stats, len(searchable))
+            model = _with_confirmed(
+                model,
+                found,
+                stats,
+                len(searchable),
+                1 if few or column in timelike else TABLE_DOUBT,
+            )
     return model
 
 
@@ -130,7 +137,7 @@ def _beyond_curves(waves: Array, values: Distribution) -> Array:
 
 
 def _with_confirmed(
-    model: AdditiveModel, found: CycleBasis, stats: ColumnStats, n_columns: int
+    model: AdditiveModel, found: CycleBasis, stats: ColumnStats, n_columns: int, doubt: float
 ) -> AdditiveModel:
     """Keep the cycles that have evidence beside the curve or the trend, once that has made way."""
     (column,), waves = found.columns, found.waves
@@ -156,7 +163,7 @@ def _with_confirmed(
         turns = waves["frequency"][parent] * waves["span"][parent] / (2 * np.pi)
         needed = threshold(FALSE_ALARM / n_columns / turns, len(terms) * grown.draft.freedom)
         confirmed[waves["parent"] == parent] = (
-            wald_evidence(grown, terms) > needed * excess[terms - start].mean()
+            wald_evidence(grown, terms) > doubt * needed * excess[terms - start].mean()
         )
     if confirmed.all():
         return grown

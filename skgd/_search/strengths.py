@@ -9,18 +9,14 @@ further pass over the rows.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.optimize import brentq
 
-from skgd._data import Block
-from skgd._model import Design
-from skgd._objective import Jacobian, Objective, block_diagonal, core_parts, implicit, leverages
+from skgd._objective import Objective, block_diagonal, core_parts, implicit
 from skgd._penalty import WEAK_PRIOR
 from skgd._types import Array
 from skgd.features.basis import Group
-from skgd.losses import Loss
 from skgd.solvers.block_diagonal import BlockDiagonal
 from skgd.solvers.line_search import backtrack
 from skgd.solvers.problem import Point
@@ -44,9 +40,6 @@ CAP, CAP_OF_LOG_ODDS = 1.0, 5.0
 STIFFEST = 100
 # The least variance, over the dispersion, and the least dispersion, over that of the null model.
 LEAST_VARIANCE, LEAST_DISPERSION = 1e-12, 1e-20
-# The marginal likelihood penalises too much where fewer rows than this, per degree of freedom, are
-# near the boundary. There strengths are divided by this factor, up to so many times.
-UNDECIDED_PER_DOF, RELAXATION, MOST_RELAXATIONS = 15, 3.0, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,32 +201,6 @@ def _updated(
     return strengths, dof
 
 
-def relaxed(posterior: Posterior) -> Posterior:
-    """Weaken the penalty of nearly separable classes while that lowers the leave-one-out loss.
-
-    There the posterior is skewed, and its mode, which the fit finds, is too cautious.
-    """
-    objective, data = posterior.objective, posterior.data
-    undecided = 4 * objective.count * data.centred[data.intercepts].mean()
-    whole = len(data.core) == objective.design.basis.n_terms and objective.past is None
-    sure = undecided < UNDECIDED_PER_DOF * sum(posterior.dof.values())
-    if objective.loss.dispersion is None or not (whole and sure):
-        return posterior
-    best, weakest = _leave_one_out(posterior), 1 / (objective.count * (2 * CAP_OF_LOG_ODDS) ** 2)
-    for _ in range(MOST_RELAXATIONS):
-        weaker = {
-            name: max(own / RELAXATION, min(own, weakest))
-            for name, own in posterior.strengths.items()
-        }
-        trial = learn_strengths(
-            *with_strengths(posterior.objective, posterior.point, weaker), 2, update=False
-        )
-        if not (loss := _leave_one_out(trial)) < best:
-            break
-        posterior, best = trial, loss
-    return posterior
-
-
 def with_strengths(
     objective: Objective, point: Point, strengths: dict[str, float]
 ) -> tuple[Objective, Point]:
@@ -298,27 +265,3 @@ def _pooled(sizes: Array, dof: Array, variances: Array, kinds: Array) -> Array:
 def _change(old: Array, new: Array, dof: Array) -> float:
     """A group that is shrunk to nothing may go on shrinking."""
     return float((np.abs(np.log(new / old)) * np.minimum(dof, 1)).max(initial=0))
-
-
-def _leave_one_out(posterior: Posterior) -> float:
-    objective = posterior.objective
-    losses = partial(
-        _left_out_loss,
-        objective.design,
-        objective.loss,
-        posterior.point.theta,
-        posterior.curvature,
-        objective.count,
-    )
-    return objective.rows.sum(losses, objective.width + 2 * objective.design.shape[1])
-
-
-def _left_out_loss(
-    design: Design, loss: Loss, theta: Array, curvature: BlockDiagonal, count: float, block: Block
-) -> float:
-    """Without a row, a Newton step moves its score, of variance q, by ``g·q / (1 − h·q)``."""
-    jacobian = Jacobian(design, loss, theta, block)
-    q = leverages(jacobian.terms, curvature) / count
-    g, h = jacobian.gradients() / jacobian.w, jacobian.own_curvature() / jacobian.w
-    moves = g * q / np.maximum(1 - h * q, 0.02) * (1 - loss.coupled / len(g))
-    return loss.evaluate(block.y, jacobian.scores + moves, block.w)[0]

@@ -166,6 +166,8 @@ def test_a_large_summary_fits_a_screen_and_keeps_names_as_text():
     assert lines[0] == "Groups" and len(lines) < 45 and max(map(len, lines)) <= 110
     assert "conditional on the terms that were chosen" in str(summary)
     assert "<b>" not in summary._repr_html_() and "&lt;b&gt;$town$" in summary._repr_html_()
+    terms = pd.DataFrame(summary.terms).set_index("term")
+    assert terms.std_error["(`<b>$town$` == 'Ayr')"] < 0.03
     groups = pd.DataFrame(summary.groups).set_index("group")
     assert groups.dof["<b>$town$"] == pytest.approx(3, abs=0.2)
     assert groups.importance["missing floor"] == pytest.approx(2 * (0.15 * 0.85) ** 0.5, rel=0.1)

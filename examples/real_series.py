@@ -1,6 +1,6 @@
 """
-Finding cycles
-==============
+Real series
+===========
 
 Weekly CO₂ at Mauna Loa, measured by C. D. Keeling and T. P. Whorf, and yearly sunspot numbers,
 both as statsmodels ships them.
@@ -15,16 +15,16 @@ weeks = co2.load_pandas().data.dropna().reset_index(names="date")
 X, y = weeks[["date"]], weeks["co2"]
 
 # %%
-# ``"auto"`` finds the year and its harmonics. Periods of dates are in days.
+# ``"auto"`` finds the trend and the shape of the year. Periods of dates are in days.
 past = X["date"] < "1994"
 model = GDLinearRegressor("auto").fit(X[past], y[past])
 for cycle in model.cycles_:
-    print(f"{cycle.period:7.2f} days, {cycle.amplitude:.2f} ppm")
+    print(f"{cycle.period:.2f} days, a swing of {cycle.swing:.1f} ppm, highest in {cycle.peak:%B}")
 
 # %%
-# It was fitted up to 1993, so the last eight years are a forecast.
+# It was fitted up to 1993, so the last eight years are a forecast, and its interval widens.
 plot.FitDisplay.from_estimator(model, X, y)
-plot.TermDisplay.from_estimator(model, X[past], y[past], n_cycles=2)
+plot.TermDisplay.from_estimator(model, X[past], y[past])
 
 # %%
 # Asking for a number of cycles gives a short formula.
