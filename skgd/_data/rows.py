@@ -119,6 +119,15 @@ class MemoryRows(Rows):
         w = None if self.w is None else self.w[positions]
         return MemoryRows(self.X, self.y[positions], w, index)
 
+    def alternating(self) -> list[MemoryRows]:
+        """Return the even rows and the odd ones."""
+        if self.index is not None:
+            return [self.take(np.arange(start, self.n_rows, 2)) for start in (0, 1)]
+        w = self.w
+        return [
+            MemoryRows(self.X[i::2], self.y[i::2], None if w is None else w[i::2]) for i in (0, 1)
+        ]
+
     def require_some(self) -> Self:
         if self.n_rows == 0:
             raise ValueError(NO_ROWS)

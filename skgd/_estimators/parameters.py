@@ -106,9 +106,9 @@ ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 def check_parameters(estimator: Any) -> None:
-    for name, (description, allowed) in ALLOWED.items():
-        if hasattr(estimator, name) and not allowed(value := getattr(estimator, name)):
-            raise ValueError(f"{name} must be {description}, got {value!r}.")
+    for name, value in vars(estimator).items():
+        if name in ALLOWED and not ALLOWED[name][1](value):
+            raise ValueError(f"{name} must be {ALLOWED[name][0]}, got {value!r}.")
 
 
 def resolve_map(feature_map: Any, default: Callable[[], FeatureMap]) -> FeatureMap:

@@ -33,6 +33,13 @@ def fresh_start(
     task, basis, draft = choose_before_descent(task, basis)
     if given.params is not None:
         basis, draft = _with_given_params(basis, given.params), None
+    if (
+        draft
+        and not solver.in_user_units
+        and given.coef is given.intercept is None
+        and draft.answers(task)
+    ):
+        return draft.objective, draft.objective.evaluate(draft.point.theta)
     objective = task.objective(basis.unrotated() if solver.in_user_units else basis)
     if solver.in_user_units or given.coef is not None or given.intercept is not None:
         return objective, given_start(objective, objective.design.fill(0, 0, 0), given)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from skgd._data import Block
+from skgd._data import Block, dot
 from skgd._model import Covariance, Design, Information, Model, Residuals
 from skgd._objective import Jacobian, Objective, Task
 from skgd._search import noise_colours
@@ -45,10 +45,7 @@ def with_uncertainty(
         fixed = fixed | np.append(
             np.zeros(design.n_weights, bool), objective.limits.lower == objective.limits.upper
         )
-        changes["term_means"] = model.moments.mean[: len(design.shift)] - design.shift
-        if earlier is None:
-            sums = objective.rows.sum(partial(_term_sums, design, theta), objective.width)
-            changes["term_means"] = sums[1:] / sums[0]
+        changes["term_means"] = _term_means(objective, theta, measure=earlier is None)
         if loss.dispersion is None and earlier is None:
             changes["noise_colours"] = noise_colours(task, objective, point, model.shapes)
     known = loss.dispersion is not None
@@ -94,18 +91,28 @@ def _pearson_sums(
 def _residuals(objective: Objective, theta: Array, count: float) -> Residuals:
     design, loss, rows = objective.design, objective.loss, objective.rows.glimpse()
 
-    def residuals(block: Block) -> Array:
-        scores = design.scores(block.X, theta)
+    def residuals(block: Block) -> list[Array]:
+        scores = design.scored(block, theta).scores
         flat = scores.ravel()
-        return (
-            ((block.y.T.ravel() - loss.inverse_link(flat)) / loss.noise_scale(flat))
-            .reshape(scores.shape)
-            .T
-        )
+        errors = (block.y.T.ravel() - loss.inverse_link(flat)) / loss.noise_scale(flat)
+        return [errors.reshape(scores.shape)]
 
-    return Residuals.of(rows.map(residuals, objective.width).T, rows.w, count)
+    return Residuals.of(np.concatenate(rows.sum(residuals, objective.width), axis=1), rows.w, count)
 
 
-def _term_sums(design: Design, theta: Array, block: Block) -> Array:
-    w = np.ones(len(block.y)) if block.w is None else block.w
-    return design.scored(block, theta).terms.correlate(w[None])[0]
+def _term_means(objective: Objective, theta: Array, measure: bool) -> Array:
+    """The moments were taken at the starting parameters, so their terms are measured again."""
+    design = objective.design
+    means, params = objective.moments.mean[: len(design.shift)].copy(), design.split(theta)[1]
+    learning = [slot for slot in design.basis.layout if len(slot[0].params)]
+
+    def sums(block: Block) -> tuple[Array, ...]:
+        w = np.ones(len(block.y)) if block.w is None else block.w
+        return tuple(dot(w, part.expand(block.X, params[own]).terms) for part, _, own in learning)
+
+    if measure:
+        for (_, terms, _), total in zip(
+            learning, objective.rows.sum(sums, objective.width), strict=True
+        ):
+            means[terms] = total / objective.moments.weight
+    return means - design.shift

@@ -28,9 +28,9 @@ class Residuals(Record, tag="residuals"):
     def of(cls, residuals: Array, w: Array | None, count: float) -> Residuals:
         """Sum up residuals, with a row per output, that stand for `count` rows."""
         if w is None:
-            levels = (np.arange(residuals.shape[1]) + 0.5) / residuals.shape[1]
+            ranks, ordered = np.arange(0.5, residuals.shape[1]), np.sort(residuals)
             return cls(
-                np.array([np.interp(LEVELS, levels, row) for row in np.sort(residuals)]), count
+                np.array([np.interp(LEVELS * len(row), ranks, row) for row in ordered]), count
             )
         pairs = (
             (row[order], w[order])

@@ -85,14 +85,19 @@ class DenseObjective(Objective):
         size = max(INFORMATION_ROWS, INFORMATION_ROWS_PER_TERM * self.design.shape[1])
         if self.past or 1.5 * size > self.n_rows:
             return None
-        rows = self.rows.sample(size)
-        halves = [rows.take(np.arange(start, rows.n_rows, 2)) for start in (0, 1)]
-        a, b = (self._information(h, theta, np.float64) * (self.weight / h.weight) for h in halves)
+        halves = self.rows.sample(size).alternating()
+        for dtype in list(USABLE)[not self._fits_float32 :]:
+            a, b = (self._information(h, theta, dtype) * (self.weight / h.weight) for h in halves)
+            matrix = (a + b) / 2
+            if (
+                Gram(matrix + np.diag(self.weight * self.net.ridge)).conditioning(~self.frozen)
+                > 30 * USABLE[dtype]
+            ):
+                break
         first, second = (
-            np.append(m[0, 0], (m.diagonal() - m[0] ** 2 / m[0, 0])[1:])[~self.frozen]
-            for m in (a, b)
+            np.append(m[0, 0], (m.diagonal() - m[0] ** 2 / m[0, 0])[1:]) for m in (a, b)
         )
-        return (a + b) / 2 if (np.abs(np.log(first / second)) < AGREEMENT).all() else None
+        return matrix if (np.abs(np.log(first / second))[~self.frozen] < AGREEMENT).all() else None
 
     def _information(self, rows: Rows, theta: Array, dtype: Any) -> Array:
         design, loss = self.design, self.loss.expected()

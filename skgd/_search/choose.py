@@ -65,6 +65,8 @@ def choose_before_descent(task: Task, basis: Sum) -> Choice:
 
 def _choose(task: Task, basis: Sum) -> Choice:
     """Class weights say which errors matter, and are no evidence, so the choice ignores them."""
+    if basis.is_identity and task.penalty.l2 is not None:  # there is nothing to choose
+        return Choice(task, basis, None)
     plain = task.without_class_weights or task
     if not basis.is_identity:  # a sample is not checked again
         plain.stats.check_columns(basis.may_miss(plain.stats.schema.n_columns)[0])
@@ -88,7 +90,7 @@ def _choose(task: Task, basis: Sum) -> Choice:
     )
     penalty = task.penalty.with_strengths(draft.objective.penalty.strengths, factor)
     # Where unpenalised terms are collinear, only a step from zero finds the shortest solution.
-    exact = task.loss.quadratic and not (draft.chosen or len(basis.params))
+    exact = task.loss.quadratic and task.penalty.l2 == 0 and not (draft.chosen or len(basis.params))
     return Choice(replace(task, penalty=penalty), draft.chosen or basis, None if exact else draft)
 
 
@@ -135,7 +137,7 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
         task if many or (task.loss.quadratic and not has_own) else task.on_representative_rows()
     )
     ample = many and task.rows.n_rows > AMPLE_ROWS * (1 + basis.n_terms)
-    task = replace(task, options=replace(task.options, learns_map=ample))
+    task = replace(task, options=replace(task.options, learns_map=ample or not len(basis.params)))
     weak = {group.name: 1 / (task.count or task.rows.count) for group in basis.groups if group.own}
     objective = replace(task, penalty=replace(task.penalty, strengths=weak)).objective(basis)
     start = (

@@ -70,6 +70,16 @@ class Draft:
             return np.full(len(self.weights), known * objective.weight / objective.count / 2)
         return EXACT * objective.null.unit**2 * objective.weight
 
+    def answers(self, task: Task) -> bool:
+        """Whether its objective is the task's own, which saves measuring the terms again."""
+        own = self.objective
+        same = (own.penalty, own.options, own.loss) == (task.penalty, task.options, task.loss)
+        return (
+            same
+            and self.task.stats is task.stats
+            and not (task.needs_rows or self.task.matrix_free)
+        )
+
     def span(self, position: int) -> Array:
         """Return where the coefficients of one part stand in a row of `weights`."""
         terms = self.basis.layout[position][1]

@@ -114,7 +114,7 @@ def tables():
 
 
 def _prophet(X, y):
-    model, times = Prophet(), X.time.dt.tz_localize(None)
+    model, times, X = Prophet(), X.time.dt.tz_localize(None), pd.get_dummies(X, dtype=float)
     for column in X.columns.drop("time"):
         model.add_regressor(column)
     return model.fit(X.drop(columns="time").assign(ds=times, y=y))
