@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from skgd._types import Array
-from skgd.losses.base import Loss, NullModel, TargetStats
+from skgd.losses.base import Loss, NullModel, TargetStats, weighted_sum
 
 # The exponential of a score beyond this overflows.
 LARGEST_SCORE = 700.0
@@ -35,16 +35,25 @@ class Tweedie(Loss):
         self.power = power
 
     def value(self, y: Array, score: Array) -> Array:
-        # Measured from log y, large targets lose no digits.
-        p, positive = self.power, np.where(y > 0, y, 1)
-        excess = score - np.log(positive)
-        value = 2 * positive ** (2 - p) * (_growth(excess, 2 - p) - _growth(excess, 1 - p))
-        zeros = np.flatnonzero(y == 0)
-        value[zeros] = 2 * np.exp((2 - p) * score[zeros]) / (2 - p or 1)
-        return value
+        return self._value_and_gradient(y, score)[0]
 
     def gradient(self, y: Array, score: Array) -> Array:
-        return 2 * (_exp(score, 2 - self.power) - y * _exp(score, 1 - self.power))
+        return self._value_and_gradient(y, score)[1]
+
+    def evaluate(self, y: Array, scores: Array, w: Array | None) -> tuple[float, float, Array]:
+        values, gradient = self._value_and_gradient(y.T, scores)
+        return weighted_sum(values.sum(axis=0), w), 0.0, gradient if w is None else gradient * w
+
+    def _value_and_gradient(self, y: Array, score: Array) -> tuple[Array, Array]:
+        """Scores are measured from log y, unless y is 0, so that large targets lose no digits."""
+        a, b, is_zero = 2 - self.power, 1 - self.power, y == 0
+        base = y + is_zero
+        excess, size = score - np.log(base), 2 * base**a if a else 2.0
+        rising, falling = _exp(excess, a), _exp(excess, b)
+        # Each of the two is integrated from 0 or, where y is 0, from minus infinity.
+        gains = (rising - ~is_zero) / a if a else excess
+        losses = (falling - 1) / b if b else excess
+        return size * (gains - losses * ~is_zero), size * (rising - falling * ~is_zero)
 
     def curvature(self, y: Array, score: Array) -> Array:
         p, expected = self.power, 2 * _exp(score, 2 - self.power) * np.ones(len(score))
@@ -83,9 +92,4 @@ class Tweedie(Loss):
 
 
 def _exp(x: Array, rate: float) -> Array | float:
-    return np.exp(rate * x) if rate else 1.0
-
-
-def _growth(x: Array, rate: float) -> Array:
-    """Return the integral of ``exp(rate·t)`` from 0 to x."""
-    return np.expm1(rate * x) / rate if rate else x
+    return np.exp(x if rate == 1 else rate * x) if rate else 1.0

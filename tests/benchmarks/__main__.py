@@ -9,7 +9,15 @@ from tests.benchmarks import accuracy, cluster, fits, interfaces, nist, real, wa
 
 SECTIONS = [
     *(fits.regressor, fits.classifier, fits.maps),
-    *(waits.auto, waits.default_classifier, waits.wide, waits.learned_l2, waits.losses, waits.uses),
+    *(
+        waits.auto,
+        waits.default_classifier,
+        waits.wide,
+        waits.learned_l2,
+        waits.tweedie,
+        waits.robust,
+        waits.uses,
+    ),
     *(interfaces.inputs, interfaces.sparse_input, interfaces.solvers, interfaces.predictions),
     *(interfaces.pictures, interfaces.memory, cluster.persisted, cluster.beyond_memory),
     *(real.tables, real.series, accuracy.search),

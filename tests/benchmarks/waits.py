@@ -19,6 +19,7 @@ from sklearn.preprocessing import scale
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
 from tests import data
 from tests.benchmarks.fits import SEED, TOLERANCES, fit, logistic_peers, penalised_log_loss
+from tests.benchmarks.interfaces import peak
 from tests.benchmarks.timing import best_time, heading, race, show
 from tests.oracles import with_ones
 
@@ -45,9 +46,9 @@ def auto():
         )
         ours, peer = (fit(model, X, labels(y)) for model in models)
 
-        def note(models=models):
+        def note(models=models, ours=ours):
             losses = (log_loss(labels(score, 1), model.predict_proba(new)) for model in models)
-            return "held-out loss {:.4f}, peer {:.4f}".format(*losses)
+            return "held-out loss {:.4f}, peer {:.4f}; peak {:.0f} MB".format(*losses, peak(ours))
 
         race(f"{n_rows:,} rows", ours, {"boosting": peer}, note=note)
 
@@ -101,11 +102,19 @@ def learned_l2():
         )
 
 
-def losses():
-    heading("Other losses")
+def _signals():
     for shape in (100_000, 20), (1_000_000, 50):
-        (X, signal), rng = data.correlated(*shape, SEED), np.random.default_rng(SEED)
-        size, mean = "{:,} × {}".format(*shape), np.exp(signal / 4)
+        yield (
+            "{:,} × {}".format(*shape),
+            *data.correlated(*shape, SEED),
+            np.random.default_rng(SEED),
+        )
+
+
+def tweedie():
+    heading("Poisson and Gamma")
+    for size, X, signal, rng in _signals():
+        mean = np.exp(signal / 4)
         for name, power, y in [
             ("poisson", 1, rng.poisson(mean)),
             ("gamma", 2, rng.gamma(3, mean / 3)),
@@ -121,6 +130,11 @@ def losses():
                 return mean_tweedie_deviance(y, model.predict(X), power=power)
 
             race(f"{name}, {size}", fit(GDLinearRegressor(loss=name), X, y), peers, deviance)
+
+
+def robust():
+    heading("Huber and the median")
+    for size, X, signal, rng in _signals():
         y = signal + rng.standard_t(3, len(X))
         race(
             f"huber, {size}",
@@ -152,14 +166,14 @@ def uses():
             )
         rows = frame[: 1 if n_rows < 10_000 else None]
         race(
-            f"predict, {len(rows):,} rows",
+            f"predict, {len(rows):,} row(s)",
             partial(model.predict, rows),
             {"boosting": partial(boosting.predict, rows)},
         )
         lazy = dd.from_pandas(frame.assign(y=y), 4)
         calls = {
-            f"predict_interval, {len(rows):,} rows": partial(model.predict_interval, rows),
-            f"contributions, {len(rows):,} rows": partial(model.contributions, rows),
+            f"predict_interval, {len(rows):,} row(s)": partial(model.predict_interval, rows),
+            f"contributions, {len(rows):,} row(s)": partial(model.contributions, rows),
             f"summary, {model.coef_.size} terms": partial(_first_summary, pickle.dumps(model)),
             f"fit, Dask, {n_rows:,} rows": fit(
                 GDLinearRegressor("auto"), lazy[list(frame)], lazy.y
