@@ -19,6 +19,8 @@ from skgd.features.trend import jump, trend
 # Plain numbers are time-like if they fill this share of an even grid, with at least so many values,
 # and the numbers of rows at them deviate by at most this share of their mean.
 GRID_FILL, FEWEST_TIMES, UNEVENNESS = 0.3, 40, 0.35
+# On a grid, the usual gap of a sample is at most so many of its least.
+GAP_RATIO = 100
 # The evidence that a trend and a shape need to stay.
 TREND_EVIDENCE, SEASON_EVIDENCE = 2.0, 3.0
 # That which a jump needs beyond the log of the number of times, and the most jumps.
@@ -33,7 +35,10 @@ def is_timelike(stats: ColumnStats, column: int) -> bool:
     weights = stats.distribution(column).weights
     if column in stats.schema.times or len(weights) < FEWEST_TIMES:
         return len(weights) >= 6 and column in stats.schema.times
-    axis = stats.axis(column) if weights.std() <= UNEVENNESS * weights.mean() else None
+    # Looking at all rows takes a sort, which the sample's gaps can often spare.
+    least, usual = np.quantile(np.diff(stats.distribution(column).values), [0.002, 0.5])
+    even = weights.std() <= UNEVENNESS * weights.mean() and usual < GAP_RATIO * least
+    axis = stats.axis(column) if even else None
     return axis is not None and axis.on_grid and axis.n_values >= GRID_FILL * axis.n_bins
 
 
