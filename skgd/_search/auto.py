@@ -11,7 +11,7 @@ from skgd._data import ColumnStats, dot, square_sums
 from skgd._objective import Task
 from skgd._search.additive import AdditiveModel
 from skgd._search.draft import Draft
-from skgd._search.evidence import choose, log_bayes_factor, variance_grid
+from skgd._search.evidence import choose, evidence_of, log_bayes_factor, variance_grid
 from skgd._search.hidden_cycles import with_cycles
 from skgd._search.leave_one_out import relaxed
 from skgd._search.pairs import SCREENED, PairScreen
@@ -39,6 +39,8 @@ MOST_TIMES = 3
 CURVE_EVIDENCE, PAIR_EVIDENCE, SCEPTICISM = 1.0, 1.5, 0.7
 # A candidate gets the exact test if the screen gives it this share of the evidence that it needs.
 SCREEN_SHARE = 0.3
+# Up to so many curves on up to so many rows are also tried together.
+JOINT_CURVES, JOINT_ROWS = 4, 300
 # So many rounds of pairs; in each, so many candidates get the exact test.
 ROUNDS, CANDIDATES = 3, 30
 # No curve or pair joins a model that has the first number of terms. Pairs get at most the second,
@@ -65,7 +67,7 @@ def choose_terms(whole: Task, task: Task) -> Draft:
     for column in timelike:
         model = with_time(model, stats, column)
     curves = [part for j in shaped if j not in timelike and (part := curve(stats, j))]
-    model = _with_curves(model, curves)
+    model = _with_joint_curves(_with_curves(model, curves), curves)
     # Holidays and changing shapes would pass for cycles, so a calendar gets to explain them first.
     calendars = sorted({part.columns[0] for part in model.parts if part.kind == "season"})
     model = with_cycles(model, stats, [j for j in shaped if j not in calendars], timelike)
@@ -117,6 +119,25 @@ def _with_curves(model: AdditiveModel, curves: Sequence[Basis]) -> AdditiveModel
         needed,
         MAX_TERMS,
     )
+
+
+def _with_joint_curves(model: AdditiveModel, curves: Sequence[Basis]) -> AdditiveModel:
+    """On few rows each curve may hide behind the others' noise, so try a few all at once."""
+    waiting, count = (
+        [part for part in curves if part not in model.parts],
+        model.posterior.objective.count,
+    )
+    if (
+        count > JOINT_ROWS
+        or not waiting
+        or not 1 < len(curves) <= JOINT_CURVES
+        or model.draft.exact
+    ):
+        return model
+    strengths = {part.groups[0].name: 1 / count for part in waiting}
+    grown = model.changed([*model.parts, *waiting], strengths, 2 * LATER_STEPS)
+    kept = [part for part in waiting if evidence_of(grown, part) > CURVE_EVIDENCE]
+    return grown.changed([*model.parts, *kept], {}, LATER_STEPS) if kept else model
 
 
 def _with_pairs(model: AdditiveModel, screen: PairScreen) -> AdditiveModel:

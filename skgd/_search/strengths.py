@@ -35,9 +35,9 @@ PULL = 1.0
 CAP, CAP_OF_LOG_ODDS = 1.0, 5.0
 # That of standardised terms may be greater, by the number of undecided rows per term: one far value
 # inflates a column's deviation, while separable classes leave no row undecided.
-# A plain group's strength is at most the data's own curvature, times this per term and row if that
-# is more. A stronger one would gain next to nothing, and make the textbook rules diverge.
-STIFFEST = 100
+# A plain group's strength is at most the data's own curvature times the first, or times the second
+# per term and row. A stronger one would gain next to nothing, and make the textbook rules diverge.
+STIFFEST = 6, 100
 # The least variance, over the dispersion, and the least dispersion, over that of the null model.
 LEAST_VARIANCE, LEAST_DISPERSION = 1e-12, 1e-20
 
@@ -97,7 +97,7 @@ class Groups:
         else:
             most[self.standardised] *= max(4 * count * bend / (dof.sum() + 1), 1) ** 2
         sizes = self.sums(np.ones(len(self.squares)))
-        stiffest = bend * np.maximum(count, STIFFEST * sizes)
+        stiffest = bend * np.maximum(STIFFEST[0] * count, STIFFEST[1] * sizes)
         plain = ~self.own & objective.penalty.standardize
         return np.minimum(np.where(plain, 1 / stiffest, LEAST_VARIANCE), most), most
 

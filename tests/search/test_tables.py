@@ -153,3 +153,9 @@ def test_several_classes_and_targets():
     assert np.corrcoef(model.decision_function(X)[:, 2], score)[0, 1] > 0.98
     both = GDLinearRegressor("auto").fit(X, noisy[:, ::2] * [1, 1000]).predict(X)
     assert np.abs(np.corrcoef(both.T, score)[-1]).min() > 0.98
+
+
+def test_curves_that_only_show_together():
+    X = np.random.default_rng(0).uniform(-1, 1, (3080, 2))
+    y = target(GDNonlinearLogisticClassifier, 4 - 7 * (X**2).sum(axis=1))
+    assert GDNonlinearLogisticClassifier("auto").fit(X[:80], y[:80]).score(X[80:], y[80:]) > 0.75
