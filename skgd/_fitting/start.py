@@ -31,6 +31,8 @@ def fresh_start(
     if given.params is not None:
         basis = _with_given_params(basis.without_frequency_search(task.stats), given.params)
     task, basis, draft = choose_before_descent(task, basis)
+    if solver.in_user_units and not solver.automatic:
+        task = replace(task, penalty=task.penalty.softened())
     if given.params is not None:
         basis, draft = _with_given_params(basis, given.params), None
     if (

@@ -12,6 +12,8 @@ from skgd.storage import Record
 
 # A weak prior: divided by the number of rows, it says that a standardised coefficient is about ±3.
 WEAK_PRIOR = 0.1
+# The most curvature that the log loss has along a standardised term.
+SOFT = 0.25
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,15 @@ class Penalty(Record, tag="penalty"):
         return replace(
             self, strengths={k: factor * v for k, v in strengths.items() if k not in plain}
         )
+
+    def softened(self) -> Penalty:
+        """Return the penalty without learned l2 so strong that a hand-set rate would diverge."""
+        plain = {
+            name: min(own, SOFT)
+            for name, own in self.strengths.items()
+            if name in PLAIN_GROUPS.values()
+        }
+        return replace(self, strengths=self.strengths | plain)
 
     def per_term(self, basis: Basis, scales: Array, count: float) -> tuple[Array, Array]:
         """Return the weight of each term's squared and absolute coefficient, for `count` rows."""

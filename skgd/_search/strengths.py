@@ -36,8 +36,8 @@ CAP, CAP_OF_LOG_ODDS = 1.0, 5.0
 # That of standardised terms may be greater, by the number of undecided rows per term: one far value
 # inflates a column's deviation, while separable classes leave no row undecided.
 # A plain group's strength is at most the data's own curvature times the first, or times the second
-# per term and row. A stronger one would gain next to nothing, and make the textbook rules diverge.
-STIFFEST = 6, 100
+# per term and row. A stronger one would gain next to nothing, and slow the textbook rules.
+STIFFEST = 10, 100
 # The least variance, over the dispersion, and the least dispersion, over that of the null model.
 LEAST_VARIANCE, LEAST_DISPERSION = 1e-12, 1e-20
 

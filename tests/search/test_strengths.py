@@ -92,3 +92,12 @@ def test_a_given_l2_comes_on_top():
     weak, strong = (GDLinearRegressor(Linear("x") + Categories(), l2=l2).fit(X, y) for l2 in (0, 5))
     assert weak.penalties_ == strong.penalties_
     assert (np.abs(strong.coef_) < np.abs(weak.coef_))[:2].all()
+
+
+def test_needless_terms_make_no_given_rate_diverge():
+    X, y = np.random.default_rng(0).normal(size=(2000, 3)), np.arange(2000) % 2
+    assert GDNonlinearLogisticClassifier("linear").fit(X, y).l2_ > 1
+    assert (
+        GDNonlinearLogisticClassifier("linear", solver="gd", alpha=2).fit(X, y).stop_reason_
+        == "converged"
+    )
