@@ -168,7 +168,9 @@ def _with_classes(
     if head.curvature.ndim == 1:
         curvature = np.append(head.curvature, np.ones(len(params)))
     else:
-        curvature = sparse.block_diag([head.curvature, np.eye(len(params))], format="csr")
+        curvature = sparse.block_diag(
+            [head.curvature, sparse.coo_array(np.eye(len(params)))], format="csr"
+        )
         curvature = curvature.toarray() if cross else curvature
     theta = np.append(head.theta, params)
     summary = replace(

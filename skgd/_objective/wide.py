@@ -97,9 +97,8 @@ def _without_a_pass(information: Information, design: Design) -> Matrix:
         np.zeros(design.size) if information.diagonal is None else information.diagonal.copy()
     )
     if information.positions.size == design.n_weights:
-        return sparse.csr_array(
-            sparse.block_diag([*information.matrices, np.diag(diagonal[design.n_weights :])])
-        )
+        params = sparse.coo_array(np.diag(diagonal[design.n_weights :]))
+        return sparse.block_diag([*information.matrices, params], format="csr")
     diagonal[information.positions] = information.matrices.diagonal(axis1=1, axis2=2)
     return diagonal
 

@@ -18,7 +18,6 @@ PLAIN_GROUPS = {
     "linear": "linear terms",
     "square": "squares",
     "wave": "waves",
-    "unfound": "waves not found",
 }
 
 

@@ -173,11 +173,6 @@ class SingleWaveBasis(WaveBasis, tag="single waves"):
     def columns(self) -> Array:  # type: ignore[override]
         return self.waves["column"]
 
-    @property
-    def groups(self) -> tuple[Group, ...]:
-        found, unfound = np.flatnonzero(~self.unplaced), np.flatnonzero(self.unplaced)
-        return Group.plain("wave", found), Group.plain("unfound", unfound)
-
     def limits(self) -> Limits:
         """A wave that the search did not find would only chase noise, so it stays as it starts."""
         lower, upper, reach = super().limits()
