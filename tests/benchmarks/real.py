@@ -64,7 +64,13 @@ def _once(call):
     return time.perf_counter() - start, result
 
 
-def _print(rows, titles):
+def _coverage(model, X, y):
+    low, high = model.predict_interval(X).T
+    return np.mean((low <= y) & (y <= high))
+
+
+def _print(rows, covered, titles):
+    print(f"Nominal 90% intervals cover {np.mean(covered):.0%} on average.\n")
     print("|", " | ".join(titles), f"|\n|{'---|' * len(titles)}")
     rows["geometric mean"] = gmean(list(rows.values()))
     for name, (seconds, *ratios) in rows.items():
@@ -73,7 +79,7 @@ def _print(rows, titles):
 
 def tables():
     print("\n## Real tables\n")
-    rows = {}
+    rows, covered = {}, []
     for name, X, y, labelled in _tables():
         X, new, y, truth = train_test_split(
             X, y, test_size=1 / 3, random_state=0, stratify=y if labelled else None
@@ -95,6 +101,7 @@ def tables():
             else mean_squared_error(truth, m.predict(new))
             for m in (ours, boosting, ebm)
         ]
+        covered += [] if labelled else [_coverage(ours, new, truth)]
         rows[name] = [
             seconds[0],
             *np.divide(seconds[1:], seconds[0]),
@@ -102,6 +109,7 @@ def tables():
         ]
     _print(
         rows,
+        covered,
         [
             "Table",
             "skgd",
@@ -127,7 +135,7 @@ def series():
         return
     print("\n## Real series\n")
     logging.disable(logging.WARNING)
-    rows = {}
+    rows, covered = {}, []
     for name, entry in json.loads((data.SHARED / "series" / "index.json").read_text()).items():
         X, zone, horizon = (
             pd.read_csv(data.SHARED / "series" / f"{name}.csv.gz"),
@@ -141,6 +149,7 @@ def series():
             spent, model = _once(lambda past=past: GDLinearRegressor("auto").fit(*past))
             errors.append(root_mean_squared_error(y[future], model.predict(X[future])))
             seconds.append(spent)
+            covered.append(_coverage(model, X[future], y[future]))
         speed = _once(lambda past=past: _prophet(*past))[0] / seconds[-1]
         rows[name] = [
             seconds[-1],
@@ -149,6 +158,7 @@ def series():
         ]
     _print(
         rows,
+        covered,
         [
             "Series",
             "skgd",
