@@ -7,7 +7,7 @@ import numpy as np
 
 from skgd._model import Design, Model
 from skgd._objective import Earlier, Objective, Task
-from skgd._search import choose_before_descent, head_start, rescaled
+from skgd._search import best_start, choose_before_descent, rescaled
 from skgd._types import Array
 from skgd.features import FeatureMap
 from skgd.features.sums import Sum
@@ -45,9 +45,7 @@ def fresh_start(
     objective = task.objective(basis.unrotated() if solver.in_user_units else basis)
     if solver.in_user_units or given.coef is not None or given.intercept is not None:
         return objective, given_start(objective, objective.design.fill(0, 0, 0), given)
-    if draft is None:
-        return objective, head_start(objective, task.class_totals)
-    return objective, draft.start_for(objective, draft.weights)
+    return objective, best_start(objective, task, draft)
 
 
 def from_null_model(
@@ -73,7 +71,7 @@ def resumed_start(
     if given.params is not None:
         design = Design(_with_given_params(design.basis, given.params), design.shift, design.origin)
     # The priors stay as they were, so the strengths fall as the rows grow.
-    count = (task.count or task.rows.count) + (earlier.count if earlier else 0)
+    count = task.row_count + (earlier.count if earlier else 0)
     penalty = task.penalty.with_strengths(model.penalty.strengths, model.count / count)
     task = rescaled(replace(task, penalty=penalty), model, count)
     objective = task.objective(design.basis, design, earlier)

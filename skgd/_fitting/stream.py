@@ -56,7 +56,7 @@ def learn_batch(
 
 def _is_due(objective: Objective, fit: Fit) -> bool:
     """Strengths are learned anew whenever the rows have doubled, once there are enough of them."""
-    doubled = int(objective.count).bit_length() > int(fit.model.count).bit_length()
+    doubled = fit.model.rows_have_doubled(objective.count)
     learned = fit.model.penalty.l2 is None or bool(objective.penalty.strengths)
     enough = objective.count > max(STREAM_ROWS, 2 * objective.design.shape[1])
     return doubled and learned and enough and objective.options.learns_map

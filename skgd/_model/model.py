@@ -82,6 +82,10 @@ class Model(Record, tag="model"):
     #: The last training value of each column that holds times, or has a trend or a cycle.
     ends: dict[int, float] = field(default_factory=dict)
 
+    def rows_have_doubled(self, count: float) -> bool:
+        """Whether a stream that has grown to `count` rows has passed another power of two."""
+        return int(count).bit_length() > int(self.count).bit_length()
+
     def required_covariance(self) -> Covariance:
         if self.covariance is None:
             raise ValueError(REFIT)

@@ -56,7 +56,7 @@ class Task:
     penalty: Penalty
     options: Options
     class_totals: Array
-    #: The number of rows that the sample weights stand for, if class weights have changed them.
+    #: `row_count`, if the rows' own weights do not tell it, as under class weights.
     count: float | None = None
     #: Whether the steps need the rows themselves, as batches do.
     needs_rows: bool = False
@@ -71,6 +71,11 @@ class Task:
     def rows(self) -> Rows:
         return self.stats.rows
 
+    @property
+    def row_count(self) -> float:
+        """The number of rows that the sample weights stand for."""
+        return self.count or self.rows.count
+
     def on(self, rows: Rows, count: float | None = None, checked: bool = False) -> Task:
         """Return the task on other rows, whose columns may be `checked` already."""
         stats = ColumnStats(rows, self.stats.schema, self.stats.centred, self.stats.complete)
@@ -80,7 +85,7 @@ class Task:
         rows = self.stats.representative
         if rows is self.rows:
             return self
-        count = rows.weight * (self.count or self.rows.count) / self.stats.moments.weight
+        count = rows.weight * self.row_count / self.stats.moments.weight
         totals = (
             np.bincount(rows.y, rows.w, len(self.class_totals))
             if len(self.class_totals)
@@ -96,7 +101,7 @@ class Task:
         kind = self._kind(basis, summary)
         own = self._measure(basis, cross=kind is LeastSquares)
         design = design or self._design(basis, own)
-        moments, count = own.diagonal(), self.count or self.rows.count
+        moments, count = own.diagonal(), self.row_count
         if earlier:
             moments, count = earlier.moments + moments, earlier.count + count
         weight = own.weight if summary is None else moments.weight

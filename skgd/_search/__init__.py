@@ -2,5 +2,6 @@
 
 from skgd._search.choose import choose_before_descent, relearned
 from skgd._search.colour import noise_colours
-from skgd._search.loose_fit import head_start, loose_fit
+from skgd._search.draft import best_start
+from skgd._search.loose_fit import loose_fit
 from skgd._search.scale import rescaled

@@ -76,7 +76,7 @@ class AdditiveModel:
     @classmethod
     def of(cls, task: Task, parts: Sequence[Basis]) -> AdditiveModel:
         # At first each group may explain about as much as any other.
-        count = task.count or task.rows.count
+        count = task.row_count
         strengths = {
             g.name: len(parts) * max(len(g.terms) * g.standardised, 1) / count
             for p in parts

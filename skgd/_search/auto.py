@@ -91,16 +91,14 @@ def _filled(stats: ColumnStats, numbers: Array) -> list[int]:
     return numbers.tolist()
 
 
-def _n_shaped(model: AdditiveModel) -> int:
-    return sum(group.kind in ("curve", "pair") for part in model.parts for group in part.groups)
+def _evidence_needed(model: AdditiveModel, least: float, n_tried: int) -> Callable[[int], float]:
+    """Return it as a function of the number of groups that this round has taken."""
+    n_in = sum(group.kind in ("curve", "pair") for part in model.parts for group in part.groups)
+    return lambda taken: least + SCEPTICISM * max(np.log(n_tried / (n_in + taken + 1)), 0)
 
 
 def _with_curves(model: AdditiveModel, curves: Sequence[Basis]) -> AdditiveModel:
-    n_in = _n_shaped(model)
-
-    def needed(taken: int) -> float:
-        return CURVE_EVIDENCE + SCEPTICISM * max(np.log(len(curves) / (n_in + taken + 1)), 0)
-
+    needed = _evidence_needed(model, CURVE_EVIDENCE, len(curves))
     waiting = [part for part in curves if part not in model.parts]
     if not waiting:
         return model
@@ -141,11 +139,7 @@ def _with_joint_curves(model: AdditiveModel, curves: Sequence[Basis]) -> Additiv
 
 
 def _with_pairs(model: AdditiveModel, screen: PairScreen) -> AdditiveModel:
-    n_in = _n_shaped(model)
-
-    def needed(taken: int) -> float:
-        return PAIR_EVIDENCE + SCEPTICISM * max(np.log(screen.n_pairs / (n_in + taken + 1)), 0)
-
+    needed = _evidence_needed(model, PAIR_EVIDENCE, screen.n_pairs)
     room = PAIR_TERMS / model.draft.freedom**0.6 - sum(
         p.n_terms for p in model.parts if p.kind == "pair"
     )

@@ -12,10 +12,10 @@ from skgd._objective import Objective, Task
 from skgd._penalty import Penalty
 from skgd._search.additive import AdditiveModel
 from skgd._search.auto import choose_terms
-from skgd._search.draft import Draft
+from skgd._search.draft import Draft, best_start
 from skgd._search.forward import search
 from skgd._search.leave_one_out import relaxed
-from skgd._search.loose_fit import head_start, loose_fit
+from skgd._search.loose_fit import loose_fit
 from skgd._search.scale import sharpened, with_first_scale, with_settled_scale
 from skgd._search.strengths import (
     AMPLE_ROWS,
@@ -82,12 +82,7 @@ def _choose(task: Task, basis: Sum) -> Choice:
         return Choice(task, basis, None)
     # A prior stays as it is, however many rows there are. Class weights that raise the curvature
     # raise the penalty with it.
-    factor = (
-        draft.objective.count
-        / (plain.count or plain.rows.count)
-        * _impurity(task)
-        / _impurity(plain)
-    )
+    factor = draft.objective.count / plain.row_count * _impurity(task) / _impurity(plain)
     penalty = task.penalty.with_strengths(draft.objective.penalty.strengths, factor)
     # Where unpenalised terms are collinear, only a step from zero finds the shortest solution.
     exact = task.loss.quadratic and task.penalty.l2 == 0 and not (draft.chosen or len(basis.params))
@@ -128,9 +123,7 @@ def _with_jumps(task: Task, basis: Sum) -> Sum:
 
 def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None:
     has_own = any(group.own for group in basis.groups)
-    if not has_own and (
-        task.penalty.l2 is not None or task.stream or (task.count or task.rows.count) < FEWEST_ROWS
-    ):
+    if not has_own and (task.penalty.l2 is not None or task.stream or task.row_count < FEWEST_ROWS):
         return None
     many = not has_own and task.rows.n_rows > REPRESENTATIVE_ROWS and not task.loss.quadratic
     task = _for_strengths(
@@ -138,13 +131,9 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
     )
     ample = many and task.rows.n_rows > AMPLE_ROWS * (1 + basis.n_terms)
     task = replace(task, options=replace(task.options, learns_map=ample or not len(basis.params)))
-    weak = {group.name: 1 / (task.count or task.rows.count) for group in basis.groups if group.own}
+    weak = {group.name: 1 / task.row_count for group in basis.groups if group.own}
     objective = replace(task, penalty=replace(task.penalty, strengths=weak)).objective(basis)
-    start = (
-        draft.start_for(objective, draft.weights)
-        if draft
-        else head_start(objective, task.class_totals)
-    )
+    start = best_start(objective, task, draft)
     objective, start = _with_first_strengths(objective, start)
     if ample:
         draft = Draft(task, *from_ample_rows(objective, loose_fit(objective, start, gain=1e-5)))
@@ -183,7 +172,7 @@ def _for_strengths(task: Task) -> Task:
 
 def _impurity(task: Task) -> float:
     """Return the curvature of a classifier's null model: Gini's impurity."""
-    if task.without_class_weights is None and not len(task.class_totals):
+    if not len(task.class_totals):
         return 1.0
     shares = task.class_totals / task.class_totals.sum()
     return float(1 - np.sum(shares**2)) or 1.0

@@ -121,3 +121,10 @@ class Draft:
         added = self.weights.shape[1] + np.arange(n_new)
         guess = np.pad(guess, [(0, 0), (0, self.weights.shape[1] + n_new - guess.shape[1])])
         return self.changed(position, part, np.append(self.span(position), added), guess)
+
+
+def best_start(objective: Objective, task: Task, draft: Draft | None) -> Point:
+    """Return the draft's point under another objective or, without a draft, a head start."""
+    if draft is None:
+        return head_start(objective, task.class_totals)
+    return draft.start_for(objective, draft.weights)

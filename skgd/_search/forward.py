@@ -73,19 +73,11 @@ def _from_sample(task: Task, basis: Sum) -> Draft | None:
 
 def _for_search(task: Task, basis: Sum, may_sample: bool) -> Task:
     """A strong penalty leaves signal in the residuals; none leaves some fits without an optimum."""
-    few_rows = (task.count or task.rows.count) < 2 * basis.n_terms
+    few_rows = task.row_count < 2 * basis.n_terms
     wide = task.rows.sparse and basis.n_terms > SPARSE_MATRIX_LIMIT
-    own = {
-        group.name: WEAK_PRIOR / (task.count or task.rows.count)
-        for group in basis.groups
-        if group.own
-    }
+    own = {group.name: WEAK_PRIOR / task.row_count for group in basis.groups if group.own}
     if task.loss.dispersion is not None:  # many terms would separate the classes
-        own |= {
-            g.name: weak_strength(g, task.count or task.rows.count)
-            for g in basis.groups
-            if not g.own
-        }
+        own |= {g.name: weak_strength(g, task.row_count) for g in basis.groups if not g.own}
     penalty = Penalty(
         0.0 if task.loss.dispersion is None and not (few_rows or wide) else None, strengths=own
     )

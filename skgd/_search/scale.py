@@ -8,8 +8,8 @@ import numpy as np
 
 from skgd._model import Model
 from skgd._objective import Objective, Task
-from skgd._search.draft import Draft
-from skgd._search.loose_fit import head_start, loose_fit
+from skgd._search.draft import Draft, best_start
+from skgd._search.loose_fit import loose_fit
 from skgd._types import Array
 from skgd.features.sums import Sum
 
@@ -32,15 +32,8 @@ def with_settled_scale(task: Task, basis: Sum, draft: Draft | None) -> Draft:
     """Return a fit to the representative rows whose residuals have the scale of its loss."""
     task = replace(task.on_representative_rows(), needs_rows=False)
     objective = task.objective(basis)
-    start = (
-        draft.start_for(objective, draft.weights)
-        if draft
-        else head_start(objective, task.class_totals)
-    )
-    small = (
-        task.rows is task.stats.representative
-        and task.rows.n_rows * len(start.theta) ** 2 < SMALL_WORK
-    )
+    start = best_start(objective, task, draft)
+    small = task.rows.n_rows * len(start.theta) ** 2 < SMALL_WORK
     exact = small and not any(group.own for group in basis.groups)
     return _repeated(
         Draft(task, objective, start), "with_scale", SETTLED if exact else ROUGHLY_SETTLED
@@ -60,9 +53,7 @@ def rescaled(task: Task, model: Model, count: float) -> Task:
     if not task.loss.needs_scale:
         return task
     same = repr(task.loss) == repr(model.loss)
-    due = (
-        int(count).bit_length() > int(model.count).bit_length() and task.rows.n_rows >= FEWEST_ROWS
-    )
+    due = model.rows_have_doubled(count) and task.rows.n_rows >= FEWEST_ROWS
     if task.stream and same and not due:
         return replace(task, loss=model.loss)
     task = with_first_scale(task)

@@ -1,6 +1,7 @@
 """What a loss is."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -75,6 +76,8 @@ class Loss(Configurable):
     #: Whether it has `check_targets`, and whether it has a ``scale_`` that `with_scale` sets.
     restricts_targets = needs_scale = False
     scale_: Any
+    #: Whether it has an expected curvature beside the observed one, and whether it now gives that.
+    has_expectation = _expected = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         """A subclass with a new value or gradient inherits no claim about the old one."""
@@ -87,7 +90,7 @@ class Loss(Configurable):
             "curvatures",
             "evaluate",
             "null_model",
-            "expected",
+            "has_expectation",
         )
         if {"value", "gradient"} & set(vars(cls)):
             for name in set(claims) - set(vars(cls)):
@@ -123,7 +126,11 @@ class Loss(Configurable):
 
     def expected(self) -> Self:
         """Return the loss with its expected curvature, Fisher's information."""
-        return self
+        if not self.has_expectation:
+            return self
+        twin = copy(self)
+        twin._expected = True
+        return twin
 
     def noise_scale(self, score: Array) -> Array | float:
         """Return what the deviation of a target is proportional to."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from skgd._data import Distribution, WeightTally
 from skgd._types import Array
-from skgd.losses.base import Loss, NullModel, TargetStats
+from skgd.losses.base import Loss, NullModel, TargetStats, weighted_sum
 
 # The median of the absolute value of a standard normal variable.
 NORMAL_MEDIAN = 0.6744897501960817
@@ -23,7 +23,7 @@ class RobustLoss(Loss):
     """A function of the error, ``score − y``, and of `scale_`, which is set before step 0."""
 
     floor = 0.0
-    shift_invariant = needs_scale = True
+    shift_invariant = needs_scale = has_expectation = True
     #: The quantile of y that the best constant is near.
     quantile = 0.5
     #: One number, or one per output.
@@ -32,7 +32,6 @@ class RobustLoss(Loss):
     #: Per output, the mean curvature of the rows, and the scale that it is measured at.
     _mean_curvature: Any = None
     _window: Any = None
-    _expected = False
 
     def of_errors(self, errors: Array, scale: Any) -> tuple[Array, Array]:
         """Return the value and the gradient."""
@@ -56,19 +55,12 @@ class RobustLoss(Loss):
 
     def evaluate(self, y: Array, scores: Array, w: Array | None) -> tuple[float, float, Array]:
         values, gradient = self.of_errors(scores - y.T, self._scales)
-        return (
-            (values.sum(), 0.0, gradient) if w is None else ((values @ w).sum(), 0.0, gradient * w)
-        )
+        return weighted_sum(values.sum(axis=0), w), 0.0, gradient if w is None else gradient * w
 
     def curvatures(self, y: Array, scores: Array) -> Array:
         if self._expected:
             return self._mean_curvature[:, None] * np.ones(scores.shape)
         return self.curvature_of_errors(scores - y.T, self._scales)
-
-    def expected(self) -> Self:
-        twin = copy(self)
-        twin._expected = True
-        return twin
 
     def with_scale(self, y: Array, scores: Array | None, w: Array | None) -> Self:
         errors = (self._constants(y, w)[:, None] if scores is None else scores) - y.T

@@ -1,8 +1,6 @@
 """Counts, amounts and claims: targets whose noise grows with their mean."""
 
-from copy import copy
 from numbers import Real
-from typing import Self
 
 import numpy as np
 
@@ -28,8 +26,7 @@ class Tweedie(Loss):
     """
 
     floor = 0.0
-    restricts_targets = True
-    _expected = False
+    restricts_targets = has_expectation = True
 
     def __init__(self, power: float = 1.5) -> None:
         self.power = power
@@ -64,11 +61,6 @@ class Tweedie(Loss):
 
     def inverse_link(self, score: Array) -> Array:
         return np.exp(np.minimum(score, LARGEST_SCORE))
-
-    def expected(self) -> Self:
-        twin = copy(self)
-        twin._expected = True
-        return twin
 
     def noise_scale(self, score: Array) -> Array:
         return self.inverse_link(score * (self.power / 2))
