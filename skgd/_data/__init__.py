@@ -12,13 +12,14 @@ from skgd._data.column_stats import (
     count_missing,
     refuse_missing,
 )
+from skgd._data.grams import StackedQR, cross_products, gram, weighted_gram, weighted_grams
 from skgd._data.interpolated import Interpolated
 from skgd._data.matrices import (
-    StackedQR,
+    by_cells,
     dense,
     dot,
+    for_products,
     formed,
-    gram,
     is_dense,
     row_slices,
     shifted,
@@ -27,8 +28,6 @@ from skgd._data.matrices import (
     stack,
     take_columns,
     take_rows,
-    weighted_gram,
-    weighted_grams,
 )
 from skgd._data.moments import FAR, Moments, Range
 from skgd._data.rows import GLIMPSE_ROWS, NO_ROWS, MemoryRows, Rows, add, total

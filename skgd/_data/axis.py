@@ -100,12 +100,15 @@ class Axis:
         n_bins = self.n_bins if self.on_grid else BINS_PER_CYCLE * int(np.ceil(top))
         return replace(self, top=top, n_bins=n_bins)
 
+    def deepest(self) -> Axis:
+        return self.up_to(max(DEEP_CYCLES_PER_VALUE * self.n_values, self.top))
+
     def deepened(self, sample: Array) -> Axis:
         """Go far above the mean rate of uneven values, but not beyond their first alias.
 
         Frequencies f and F − f are aliases if the values' own spectrum, the window, is full at F.
         """
-        deep = self.up_to(DEEP_CYCLES_PER_VALUE * self.n_values)
+        deep = self.deepest()
         if deep.top <= self.top:
             return self
         counts = deep.sums(sample, np.ones((1, len(sample))))[0].astype(np.float32)

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skgd._types import Array, Matrix
+
+# With so many terms for each row of the table that a row of data reads, products are quicker by
+# cells than from the formed matrix.
+TERMS_PER_OFFSET = 20
 
 
 @dataclass(eq=False)
@@ -28,6 +33,17 @@ class Interpolated:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.cells), self.table.shape[1]
+
+    @property
+    def by_cells(self) -> bool:
+        """Whether its products with other terms should be taken without forming it."""
+        n_cells, n_terms = self.table.shape
+        wide = n_terms >= max(TERMS_PER_OFFSET * len(self.offsets), n_cells / 2)
+        return wide and isinstance(self.table, np.ndarray)
+
+    def __getitem__(self, rows: slice | Array) -> Interpolated:
+        weights = [None if weight is None else weight[rows] for weight in self.weights]
+        return Interpolated(self.cells[rows], self.offsets, weights, self.table)
 
     def times(self, other: Interpolated, table: Matrix) -> Interpolated:
         """Return each term times each of the other's, given their Kronecker table."""
@@ -68,15 +84,31 @@ class Interpolated:
                 )
         return total
 
-    def formed(self) -> Matrix:
+    def products(self, other: Interpolated, w: Array) -> Array:
+        """Return ``matrix.T @ diag(w) @ other``, from the weight of each pair of cells."""
+        shape = self.table.shape[0], other.table.shape[0]
+        pairs, sums = self.cells * shape[1] + other.cells, np.zeros(shape[0] * shape[1])
+        for a, first in zip(self.offsets, self.weights, strict=True):
+            weighted = _times(w, first)
+            for b, second in zip(other.offsets, other.weights, strict=True):
+                start = a * shape[1] + b
+                sums[start:] += np.bincount(pairs, _times(weighted, second), len(sums) - start)
+        return np.linalg.multi_dot([self.table.T, sums.reshape(shape), other.table])
+
+    def cell_weights(self, factor: Array | None = None, dtype: Any = np.float64) -> Matrix:
+        """Return the sparse matrix that multiplies the table, with each row times its `factor`."""
+        shape = len(self.cells), len(self.offsets)
+        weights, cells = np.empty(shape, dtype), np.empty(shape, np.int32)
+        for r, (offset, weight) in enumerate(zip(self.offsets, self.weights, strict=True)):
+            weight = _times(factor, weight)
+            weights[:, r], cells[:, r] = 1 if weight is None else weight, self.cells + offset
+        starts = np.arange(0, weights.size + 1, shape[1], dtype=np.int32)
+        parts = weights.ravel(), cells.ravel(), starts
+        return sparse.csr_array(parts, (shape[0], self.table.shape[0]))
+
+    def formed(self, dtype: Any = np.float64) -> Matrix:
         """Return the matrix itself, which is sparse if the table is."""
-        n_rows, n_offsets = len(self.cells), len(self.offsets)
-        weights = np.empty((n_rows, n_offsets))
-        for r, weight in enumerate(self.weights):
-            weights[:, r] = 1 if weight is None else weight
-        starts = np.arange(0, weights.size + 1, n_offsets)
-        parts = weights.ravel(), (self.cells[:, None] + self.offsets).ravel(), starts
-        return sparse.csr_array(parts, (n_rows, self.table.shape[0])) @ self.table
+        return self.cell_weights(None, dtype) @ self.table.astype(dtype, copy=False)
 
 
 def _times(a: Array | None, b: Array | None) -> Array | None:

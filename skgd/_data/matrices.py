@@ -24,6 +24,15 @@ def formed(matrix: Matrix) -> Matrix:
     return matrix.formed() if isinstance(matrix, Interpolated) else matrix
 
 
+def by_cells(matrix: Matrix) -> bool:
+    return isinstance(matrix, Interpolated) and matrix.by_cells
+
+
+def for_products(matrix: Matrix) -> Matrix:
+    """Return the form in which products with other terms are quickest."""
+    return matrix if by_cells(matrix) else formed(matrix)
+
+
 def dense(matrix: Matrix) -> Array:
     matrix = formed(matrix)
     return matrix.toarray() if sparse.issparse(matrix) else matrix
@@ -102,56 +111,6 @@ def dot(rows: Array, matrix: Matrix, transposed: bool = False) -> Array:
     matrix = matrix.T if transposed else matrix
     # `@` holds the GIL if the result is small, but `np.dot` copies a slice.
     return rows.dot(matrix) if matrix.flags.forc else np.ascontiguousarray(rows) @ matrix
-
-
-def gram(matrix: Matrix) -> Array:
-    if not is_dense(matrix):
-        return (matrix.T @ matrix).toarray()
-    product = matrix.T.dot(matrix) if matrix.flags.forc else matrix.T @ matrix
-    return product.astype(np.float64, copy=False)
-
-
-def weighted_gram(parts: Sequence[Matrix], factor: Array, dtype: Any) -> Array:
-    """Return the Gram matrix of `stack` with ones."""
-    parts = list(map(formed, parts))
-    width = 1 + sum([part.shape[1] for part in parts])
-    size = max(CACHED_BYTES // (width * (4 if dtype is np.float32 else 8)), 4 * width)
-    if len(factor) <= size or not all(map(is_dense, parts)):
-        return gram(stack(parts, factor, dtype, ones=True))
-    matrix = np.zeros((width, width))
-    for rows in row_slices(len(factor), size):
-        matrix += gram(stack([part[rows] for part in parts], factor[rows], dtype, ones=True))
-    return matrix
-
-
-def weighted_grams(parts: Sequence[Matrix], weights: Array) -> Array:
-    """Return `weighted_gram` for each row of `weights`. Many share the products of the terms."""
-    width = 1 + sum(part.shape[1] for part in parts)
-    if len(weights) < max(width / 2, 4) or not all(map(is_dense, parts)):
-        return np.array([weighted_gram(parts, np.sqrt(row), np.float64) for row in weights])
-    (left, right), grams = np.triu_indices(width), np.empty((len(weights), width, width))
-    terms, sums = (
-        np.ascontiguousarray(stack(parts, ones=True).T),
-        np.zeros((len(weights), len(left))),
-    )
-    for rows in row_slices(weights.shape[1], max(CACHED_BYTES // 16 // len(left), 64)):
-        own = terms[:, rows]
-        sums += weights[:, rows] @ (own[left] * own[right]).T
-    grams[:, left, right] = grams[:, right, left] = sums
-    return grams
-
-
-class StackedQR:
-    """The R of a QR factorisation. Adding two gives the R of their rows together (TSQR)."""
-
-    def __init__(self, rows: Matrix) -> None:
-        self.matrix: Matrix = np.empty((0, rows.shape[1]))
-        step = max(CACHED_BYTES // 16 // rows.shape[1], 4 * rows.shape[1])
-        for own in row_slices(rows.shape[0], step):
-            self.matrix = np.linalg.qr(np.vstack([self.matrix, dense(rows[own])]), mode="r")
-
-    def __add__(self, other: "StackedQR") -> "StackedQR":
-        return StackedQR(np.vstack([self.matrix, other.matrix]))
 
 
 def row_slices(n_rows: int, size: int) -> list[slice]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data.matrices import dense, dot, gram, is_dense, shifted, square_sums, stack
+from skgd._data.grams import gram
+from skgd._data.matrices import dense, dot, is_dense, shifted, square_sums, stack
 from skgd._types import Array, Matrix
 from skgd.storage import Record
 
@@ -97,6 +98,15 @@ class Moments(Record, tag="moments"):
         """Each column's standard deviation, and zero if it is constant but for rounding."""
         deviations = np.sqrt(self.variance)
         return np.where(deviations <= 2e-16 * np.abs(self.mean), 0.0, deviations)
+
+    def take(self, positions: Array, beside: Moments) -> Moments:
+        """Pick from these columns and, after them, others of the same rows."""
+        pairs = zip(
+            (self.anchor, self.offset, self.scatter),
+            (beside.anchor, beside.offset, beside.scatter),
+            strict=True,
+        )
+        return Moments(self.weight, self.square_weight, *(np.append(*p)[positions] for p in pairs))
 
     def diagonal(self) -> Moments:
         """Drop the cross products."""

@@ -13,7 +13,7 @@ from skgd._data import (
     StackedQR,
     dense,
     dot,
-    formed,
+    for_products,
     gram,
     square_sums,
     stack,
@@ -36,7 +36,7 @@ class Jacobian:
 
     @cached_property
     def _formed(self) -> list[Matrix]:
-        return list(map(formed, self.terms.parts))
+        return list(map(for_products, self.terms.parts))
 
     def by_params(self) -> list[Array]:
         """Return per output the derivative of its score by the map's parameters, if it has any."""
@@ -94,7 +94,7 @@ class Jacobian:
     def diagonal_blocks(self, parts: list[int]) -> tuple[Array, Array, Array]:
         """Return the diagonal of `gram`, and per output its first row and block for `parts`."""
         h, terms = self.own_curvature(), self.terms
-        chosen = [formed(terms.parts[j]) for j in parts] or [np.empty((h.shape[1], 0))]
+        chosen = [for_products(terms.parts[j]) for j in parts] or [np.empty((h.shape[1], 0))]
         distinct = h[:1] if self.loss.quadratic else h
         grams = weighted_grams(chosen, distinct)
         grams = grams.repeat(len(h) // len(grams), axis=0)

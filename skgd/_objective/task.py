@@ -94,12 +94,16 @@ class Task:
         return replace(self.on(rows, count, checked=True), class_totals=totals)
 
     def objective(
-        self, basis: Sum, design: Design | None = None, earlier: Earlier | None = None
+        self,
+        basis: Sum,
+        design: Design | None = None,
+        earlier: Earlier | None = None,
+        measured: Moments | None = None,
     ) -> Objective:
         """Return the objective of a basis, under a new design unless one is given."""
         summary = earlier.summary if earlier else None
         kind = self._kind(basis, summary)
-        own = self._measure(basis, cross=kind is LeastSquares)
+        own = measured or self.measure(basis, cross=kind is LeastSquares)
         design = design or self._design(basis, own)
         moments, count = own.diagonal(), self.row_count
         if earlier:
@@ -148,7 +152,7 @@ class Task:
         )
         return Design(basis, shift[: basis.n_terms], origin)
 
-    def _measure(self, basis: Sum, cross: bool) -> Moments:
+    def measure(self, basis: Sum, cross: bool) -> Moments:
         """Return the moments of the terms and numeric targets, or refuse unusable ones."""
         if not (basis.is_identity or self.checked):
             self.stats.check_columns(basis.may_miss(self.stats.schema.n_columns)[0])
@@ -187,7 +191,7 @@ def _less(origin: Array, part: MemoryRows) -> MemoryRows:
 def _moments(basis: Sum, targets: bool, cross: bool, block: Block) -> Moments:
     columns = [part.expand(block.X, part.params).terms for part in basis.parts]
     return Moments.of(
-        [*columns, block.y] if targets else columns,
+        [*columns, block.y if targets else np.empty((len(block.y), 0))],
         block.w,
         cross,
         any(part.is_centred for part in basis.parts),

@@ -2,76 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from skgd._caching import cached_property
 from skgd._data import (
     Block,
     MemoryRows,
+    by_cells,
+    cross_products,
     dense,
     dot,
-    formed,
-    is_dense,
+    for_products,
     slice_rows,
-    spread,
-    take_columns,
+    weighted_gram,
 )
 from skgd._model import Design
 from skgd._objective import Jacobian, Objective, Task, core_parts
 from skgd._search.draft import Draft
-from skgd._search.strengths import Posterior, learn_strengths
+from skgd._search.strengths import DataCurvature, Posterior, learn_strengths
+from skgd._search.tabulated import Tabulated, members, numbered, row_numbers, tabulate
 from skgd._types import Array, Matrix
 from skgd.features.additive import SlopeBasis
-from skgd.features.basis import Basis, Expansion, Group
+from skgd.features.basis import Basis
 from skgd.features.sums import Sum
 from skgd.solvers.block_diagonal import BlockDiagonal
 
 # A group with fewer degrees of freedom than this is shrunk to nothing.
 NOTHING = 0.05
 # Newton steps for the first strengths.
-FIRST_STEPS = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Tabulated(Basis):
-    """Many parts whose terms were made once, for rows that carry their number as a last column."""
-
-    members: Sum
-    matrix: Array
-    takes_missing = is_centred = True
-
-    @property
-    def n_terms(self) -> int:
-        return self.matrix.shape[1]
-
-    @property
-    def groups(self) -> tuple[Group, ...]:
-        return self.members.groups
-
-    def expand(self, X: Matrix, params: Array) -> Expansion:
-        rows = take_columns(X, np.array([X.shape[1] - 1]))[0].astype(np.intp)
-        whole = rows[-1] - rows[0] + 1 == len(rows)
-        return Expansion(self.matrix[rows[0] : rows[-1] + 1] if whole else self.matrix[rows])
-
-    def width(self, sparse: bool) -> int:
-        return 0
-
-    def scales(self, deviations: Array) -> Array:
-        return self.members.scales(deviations)
+FIRST_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class AdditiveModel:
     task: Task
-    #: Parts that are wide or standardised come first, as they are, and then the others.
-    loose: tuple[Basis, ...]
-    tabulated: Tabulated
+    #: Its basis has the parts in `Tabulated` form.
     posterior: Posterior
+    #: The `curvatures`, if they are those of the model that this one grew from.
+    inherited: Array | None = None
 
     @classmethod
     def of(cls, task: Task, parts: Sequence[Basis]) -> AdditiveModel:
@@ -82,20 +54,12 @@ class AdditiveModel:
             for p in parts
             for g in p.groups
         }
-        block = task.rows.sample(task.rows.n_rows).whole()
-        numbers = np.arange(len(block.y), dtype=np.float64)[:, None]
-        X = (
-            np.asfortranarray(np.hstack([block.X, numbers]))
-            if is_dense(block.X)
-            else sparse.hstack([block.X, numbers], format="csr")
-        )
-        task = task.on(MemoryRows(X, block.y, block.w), task.count, checked=True)
+        rows = numbered(task.rows.sample(task.rows.n_rows))
+        task = task.on(rows, task.count, checked=True)
         task = replace(task, penalty=replace(task.penalty, strengths=strengths), matrix_free=True)
-        loose = tuple(part for part in parts if not _is_tabulated(part))
-        tabulated = _tabulate(X, None, [part for part in parts if _is_tabulated(part)])
-        objective = task.objective(Sum((*loose, tabulated)))
+        objective = task.objective(Sum(tuple(tabulate(rows.X, parts))))
         start = objective.evaluate(objective.null_theta())
-        return cls(task, loose, tabulated, learn_strengths(objective, start, FIRST_STEPS))
+        return cls(task, learn_strengths(objective, start, FIRST_STEPS))
 
     @cached_property
     def draft(self) -> Draft:
@@ -104,7 +68,15 @@ class AdditiveModel:
     @cached_property
     def parts(self) -> list[Basis]:
         """In the order of the weights."""
-        return [*self.loose, *self.tabulated.members.parts]
+        return [part for table in self.tables for part in members(table)]
+
+    @property
+    def tables(self) -> tuple[Basis, ...]:
+        return self.posterior.objective.design.basis.parts
+
+    @property
+    def n_terms(self) -> int:
+        return self.posterior.objective.design.basis.n_terms
 
     @property
     def rows(self) -> MemoryRows:
@@ -119,97 +91,120 @@ class AdditiveModel:
         }
 
     def changed(
-        self, parts: Sequence[Basis], strengths: dict[str, float], n_steps: int
+        self,
+        added: Sequence[Basis] = (),
+        dropped: Collection[Basis] = (),
+        strengths: dict[str, float] | None = None,
+        n_steps: int = 0,
     ) -> AdditiveModel:
-        """Return the model of other parts. Those that are in already keep their coefficients."""
-        loose = tuple(part for part in parts if not _is_tabulated(part))
-        tabulated = _tabulate(
-            self.rows.X, self.tabulated, [part for part in parts if _is_tabulated(part)]
+        """Return the model with other parts, refitted, with `n_steps` for its strengths.
+
+        The parts that stay keep their coefficients, their moments and their curvature.
+        """
+        old, new = self.posterior.objective, Sum(tuple(tabulate(self.rows.X, added)))
+        stay = [(table, [p for p in members(table) if p not in dropped]) for table in self.tables]
+        kept = [
+            table.only(own) if isinstance(table, Tabulated) else table for table, own in stay if own
+        ]
+        stays = np.repeat([p not in dropped for p in self.parts], [p.n_terms for p in self.parts])
+        sources, n_measured = np.flatnonzero(stays), len(old.moments.mean)
+        own = self.task.measure(new, cross=False)
+        moments = old.moments.take(np.append(sources, n_measured + np.arange(len(own.mean))), own)
+        penalty = replace(old.penalty, strengths=old.penalty.strengths | (strengths or {}))
+        objective = replace(self.task, penalty=penalty).objective(
+            Sum((*kept, *new.parts)), measured=moments
         )
-        penalty = replace(self.task.penalty, strengths=self.posterior.strengths | strengths)
-        objective = replace(self.task, penalty=penalty).objective(Sum((*loose, tabulated)))
-        weights, places = self.draft.weights, {p: t for p, t, _ in Sum(tuple(self.parts)).layout}
-        order, end = [np.zeros(1, np.intp)], weights.shape[1]
-        for part in (*loose, *tabulated.members.parts):
-            start = 1 + places[part].start if part in places else end
-            order.append(start + np.arange(part.n_terms))
-            end += part.n_terms * (part not in places)
-        padded = np.pad(weights, [(0, 0), (0, end - weights.shape[1])])
-        sources = np.concatenate(order)
-        start = self.draft.start_for(objective, padded, sources)
-        data = self._carried_over(objective, sources[1:] - 1) if objective.quadratic else None
+        order = np.r_[0, 1 + sources, 1 + self.n_terms + np.arange(new.n_terms)]
+        weights = np.pad(self.draft.weights, [(0, 0), (0, new.n_terms)])
+        start = self.draft.start_for(objective, weights, order)
+        data = self._carried_over(objective, sources, len(kept))
+        posterior = learn_strengths(objective, start, n_steps, data)
         return AdditiveModel(
-            self.task, loose, tabulated, learn_strengths(objective, start, n_steps, data=data)
+            self.task, posterior, self.curvatures if posterior.data is data else None
         )
 
-    def _carried_over(self, objective: Objective, sources: Array) -> BlockDiagonal | None:
-        """Return a constant curvature, from the old one and the products with the new terms."""
+    def _carried_over(
+        self, objective: Objective, sources: Array, n_kept: int
+    ) -> DataCurvature | None:
+        """Return the old curvature of the terms `sources`, bordered by that of the new tables."""
         old, design = self.posterior.data, objective.design
-        n_old = old.means.shape[1] - 1
-        if (
-            len(old.core) < n_old
-            or len(core_parts(design)) < len(design.basis.parts)
-            or not objective.options.fit_intercept
-        ):
+        if len(old.blocks.core) < self.n_terms or len(core_parts(design)) < len(design.basis.parts):
             return None
-        new, bend = np.flatnonzero(sources >= n_old), old.centred[0]
-        means = objective.moments.mean[: len(sources)] - design.shift
-        matrix = old.matrices[0].take(sources, 0, mode="clip").take(sources, 1, mode="clip")
-        if len(new):
-            products = partial(_products_with, design, new, means[new])
-            matrix[new] = objective.rows.sum(products, objective.width + len(new)) * (
-                bend / objective.weight
+        n_old, n_terms = len(sources), design.basis.n_terms
+        totals = old.blocks.centred[old.blocks.intercepts]
+        means, matrices = np.zeros(design.shape), np.empty((len(totals), n_terms, n_terms))
+        means[:, 1 : 1 + n_old] = old.blocks.means[:, 1 + sources]
+        matrices[:, :n_old, :n_old] = (
+            old.blocks.matrices
+            if n_old == self.n_terms
+            else old.blocks.matrices.take(sources, 1).take(sources, 2)
+        )
+        if n_terms > n_old:
+            h = self.curvatures[: 1 if objective.quadratic else None] / objective.count
+            borders = objective.rows.sum(
+                partial(_borders, design, n_kept, h), objective.width + 2 * (n_terms - n_old)
             )
-            matrix[:, new] = matrix[new].T
-        n_outputs = design.shape[0]
-        diagonal = np.where(objective.frozen, 0, design.fill(bend, matrix.diagonal(), 0))
-        core, all_means = 1 + np.arange(len(means)), np.tile(np.append(0, means), (n_outputs, 1))
-        return BlockDiagonal(diagonal, all_means, core, matrix[None].repeat(n_outputs, axis=0))
+            means[:, 1 + n_old :] = (
+                borders[:, 0] / totals[:, None] * objective.options.fit_intercept
+            )
+            centred = (
+                borders[:, 1:]
+                - (totals[:, None] * means[:, 1:])[..., None] * means[:, None, 1 + n_old :]
+            )
+            matrices[:, :, n_old:], matrices[:, n_old:] = centred, centred.mT
+        diagonal = np.column_stack([totals, matrices.diagonal(axis1=1, axis2=2).clip(0)]).ravel()
+        common = np.zeros(1 + n_terms) if objective.loss.coupled else None
+        blocks = BlockDiagonal(
+            np.where(objective.frozen, 0, diagonal), means, 1 + np.arange(n_terms), matrices, common
+        )
+        return old._replace(blocks=blocks)
 
     @cached_property
     def core_scales(self) -> Array:
         scales = self.posterior.objective.scales[self.posterior.curvature.core - 1]
         return np.where(scales > 0, scales, 1)
 
-    def core_terms(self, rows: slice) -> Array:
-        """Return, over `core_scales` and in float32, the terms whose curvature is a matrix."""
+    def core_terms(self, rows: slice) -> list[Matrix]:
+        """Return, over `core_scales` and in float32, the parts whose curvature is a matrix."""
         design = self.posterior.objective.design
         parts = design.expand(slice_rows(self.rows.X, rows), np.empty(0)).parts
-        terms, end = np.empty((rows.stop - rows.start, len(self.core_scales)), np.float32), 0
-        for j in core_parts(design):
-            span = slice(end, end := end + parts[j].shape[1])
-            np.divide(
-                dense(parts[j]), self.core_scales[span], out=terms[:, span], casting="same_kind"
-            )
+        terms, end = [], 0
+        for part in (parts[j] for j in core_parts(design)):
+            scales = self.core_scales[end : (end := end + part.shape[1])]
+            if by_cells(part):
+                terms.append(replace(part, table=part.table / scales))
+            else:
+                terms.append(np.divide(dense(part), scales, out=np.empty(part.shape, np.float32)))
         return terms
 
     @property
-    def lasting(self) -> list[Basis]:
-        """The parts that are not shrunk to nothing. The first, with the slopes, always stays."""
-        dof, (first, *others) = self.posterior.dof, self.parts
+    def vanished(self) -> list[Basis]:
+        """The parts that are shrunk to nothing. The first, with the slopes, always stays."""
+        dof = self.posterior.dof
         return [
-            first,
-            *(
-                p
-                for p in others
-                if any(not g.own or dof.get(g.name, 0) > NOTHING for g in p.groups)
-            ),
+            p
+            for p in self.parts[1:]
+            if all(g.own and dof.get(g.name, 0) <= NOTHING for g in p.groups)
         ]
 
     @cached_property
-    def derivatives(self) -> tuple[Array, Array]:
-        """The gradient and the curvature of each row's loss, weighted by its count, per output."""
+    def gradients(self) -> Array:
+        """The gradient of each row's loss, weighted by its count, per output."""
+        return self._per_row(Jacobian.gradients, self.posterior.point.theta)
+
+    @cached_property
+    def curvatures(self) -> Array:
+        """Likewise the curvature, where the posterior's was taken."""
+        if self.inherited is not None:
+            return self.inherited
+        return self._per_row(Jacobian.own_curvature, self.posterior.data.theta)
+
+    def _per_row(self, derivative: Callable[[Jacobian], Array], theta: Array) -> Array:
         objective = self.posterior.objective
-        design, loss, theta = objective.design, objective.loss, self.posterior.point.theta
-
-        def both(block: Block) -> Array:
-            jacobian = Jacobian(design, loss, theta, block)
-            return np.concatenate([jacobian.gradients(), jacobian.own_curvature()]).T
-
+        at = partial(Jacobian, objective.design, objective.loss, theta)
         assert isinstance(objective.rows, MemoryRows)
-        joined = objective.rows.map(both, objective.width).T * (objective.count / objective.weight)
-        gradients, curvatures = np.split(np.ascontiguousarray(joined), 2)
-        return gradients, curvatures
+        joined = objective.rows.map(lambda block: derivative(at(block)).T, objective.width).T
+        return np.ascontiguousarray(joined) * (objective.count / objective.weight)
 
     def effect(self, parts: Sequence[Basis]) -> Array:
         """Return what some of the parts add to the scores of the rows."""
@@ -236,34 +231,12 @@ class AdditiveModel:
         return 1 + sum(other.n_terms for other in self.parts[: self.parts.index(part)])
 
 
-def _products_with(design: Design, new: Array, means: Array, block: Block) -> Array:
-    """Return the weighted products of all terms with the `new` ones, less their `means`."""
-    terms = design.expand(block.X, np.empty(0))
-    own = [
-        dense(part[:, new[(new >= span.start - 1) & (new < span.stop - 1)] - span.start + 1])
-        for part, span in zip(map(formed, terms.parts), terms.spans, strict=True)
-    ]
-    centred = (np.hstack(own) - means).T
-    return terms.correlate(centred if block.w is None else centred * block.w)[:, 1:]
-
-
-def _is_tabulated(part: Basis) -> bool:
-    """A standardised group may be sparse or far from zero, which a design deals with."""
-    plain = part.is_wide or not part.groups or any(group.standardised for group in part.groups)
-    return part.kind == "cycle" or not plain
-
-
-def _tabulate(X: Matrix, old: Tabulated | None, parts: list[Basis]) -> Tabulated:
-    members = Sum(tuple(parts))
-    known = {part: terms for part, terms, _ in old.members.layout} if old else {}
-    matrix = np.empty((X.shape[0], members.n_terms))
-
-    def fill(slot: tuple[Basis, slice, slice]) -> None:
-        part, terms, _ = slot
-        kept = old is not None and part in known
-        matrix[:, terms] = (
-            old.matrix[:, known[part]] if old and kept else dense(part.expand(X, part.params).terms)
-        )
-
-    spread(fill, members.layout, 2)
-    return Tabulated(members, matrix)
+def _borders(design: Design, n_kept: int, h: Array, block: Block) -> Array:
+    """Return per row of `h` the weighted products of 1 and all terms with those of the new parts."""
+    parts = list(map(for_products, design.expand(block.X, np.empty(0)).parts))
+    numbers, borders = row_numbers(block.X), []
+    for w in h[:, numbers]:
+        own = weighted_gram(parts[n_kept:], np.sqrt(w), np.float64)[:, 1:]
+        cross = [[cross_products(a, b, w) for b in parts[n_kept:]] for a in parts[:n_kept]]
+        borders.append(np.vstack([own[:1], *map(np.hstack, cross), own[1:]]))
+    return np.array(borders)

@@ -16,6 +16,7 @@ from skgd._search.hidden_cycles import with_cycles
 from skgd._search.leave_one_out import relaxed
 from skgd._search.pairs import SCREENED, PairScreen
 from skgd._search.sides import sides_of
+from skgd._search.tabulated import Tabulated
 from skgd._search.time import (
     is_timelike,
     with_dates,
@@ -31,7 +32,7 @@ from skgd.features.sums import Sum
 from skgd.features.trend import slope
 
 # Newton steps after each addition.
-LATER_STEPS = 2
+LATER_STEPS, LAST_STEPS = 1, 1
 # So many columns may get a trend.
 MOST_TIMES = 3
 # The evidence that a group needs is ``EVIDENCE + SCEPTICISM · log(tried / (taken + 1))``, which
@@ -102,7 +103,7 @@ def _with_curves(model: AdditiveModel, curves: Sequence[Basis]) -> AdditiveModel
     waiting = [part for part in curves if part not in model.parts]
     if not waiting:
         return model
-    (g, h), variances = model.derivatives, variance_grid(model)[::-2]
+    g, h, variances = model.gradients, model.curvatures, variance_grid(model)[::-2]
     promise = []
     for part in waiting:
         terms = part.expand(model.rows.X, part.params).terms
@@ -133,9 +134,9 @@ def _with_joint_curves(model: AdditiveModel, curves: Sequence[Basis]) -> Additiv
     ):
         return model
     strengths = {part.groups[0].name: 1 / count for part in waiting}
-    grown = model.changed([*model.parts, *waiting], strengths, 2 * LATER_STEPS)
-    kept = [part for part in waiting if evidence_of(grown, part) > CURVE_EVIDENCE]
-    return grown.changed([*model.parts, *kept], {}, LATER_STEPS) if kept else model
+    grown = model.changed(waiting, (), strengths, 4)
+    weak = [part for part in waiting if not evidence_of(grown, part) > CURVE_EVIDENCE]
+    return model if weak == waiting else grown.changed(dropped=weak, n_steps=2)
 
 
 def _with_pairs(model: AdditiveModel, screen: PairScreen) -> AdditiveModel:
@@ -151,18 +152,22 @@ def _with_pairs(model: AdditiveModel, screen: PairScreen) -> AdditiveModel:
 def _with_best(
     model: AdditiveModel, candidates: Sequence[Basis], needed: Callable[[int], float], room: float
 ) -> AdditiveModel:
-    if not candidates or model.tabulated.n_terms > MAX_TERMS or model.draft.exact:
+    if (
+        not candidates
+        or sum(t.n_terms for t in model.tables if isinstance(t, Tabulated)) > MAX_TERMS
+        or model.draft.exact
+    ):
         return model
     if not (chosen := choose(model, candidates, needed, room)):
         return model
     strengths = {part.groups[0].name: strength for part, strength in chosen.items()}
-    return model.changed([*model.lasting, *chosen], strengths, LATER_STEPS)
+    return model.changed(list(chosen), model.vanished, strengths, LATER_STEPS)
 
 
 def _finished(model: AdditiveModel, stats: ColumnStats) -> Draft:
     """Drop what has vanished, and hold the slope of each curve to the training range."""
-    model = model.changed(model.lasting, {}, 1)
-    model = replace(model, posterior=relaxed(model.posterior))
+    model = model.changed(dropped=model.vanished, n_steps=LAST_STEPS)
+    model = AdditiveModel(model.task, relaxed(model.posterior))
     bent = [part.columns[0] for part in model.parts if part.kind == "curve"]
     slopes = SlopeBasis.of(stats, model.parts[0].columns, held=bent)
     parts = (part.released() for part in model.parts[1:])

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from skgd._data import dense, row_slices, slice_rows, spread, total
+from skgd._data import cross_products, dense, row_slices, slice_rows, spread, stack, total
 from skgd._search.additive import AdditiveModel
 from skgd._search.strengths import greatest_variance
 from skgd._types import Array
@@ -101,14 +101,14 @@ def excess_noise(model: AdditiveModel, terms: Array) -> Array:
     loss needs none, as its gradients are bounded.
     """
     posterior, count = model.posterior, model.posterior.objective.count
-    curvature, (gradients, curvatures) = posterior.curvature, model.derivatives
+    curvature, gradients, curvatures = posterior.curvature, model.gradients, model.curvatures
     if model.task.loss.needs_scale or not np.isin(terms, curvature.core).all():
         return np.ones(len(terms))
     weights = np.ones(model.rows.n_rows) if model.rows.w is None else model.rows.w
     copies, own = weights * (count / weights.sum()), curvature.core.searchsorted(terms)
     sums = np.zeros((2, len(terms)))
     for rows in row_slices(model.rows.n_rows, SLICE_ROWS):
-        core = model.core_terms(rows) * model.core_scales
+        core = stack(model.core_terms(rows)) * model.core_scales
         for k, root in enumerate(curvature.roots):
             g, h = gradients[k, rows], curvatures[k, rows]
             whitened = (core - curvature.means[k, curvature.core]) @ root.T
@@ -146,7 +146,7 @@ def _quadratic_model(model: AdditiveModel, candidates: Sum) -> tuple[Array, Arra
     """
     posterior, objective = model.posterior, model.posterior.objective
     curvature, dispersion = posterior.curvature, posterior.dispersion
-    (gradients, curvatures), count = model.derivatives, objective.count
+    gradients, curvatures, count = model.gradients, model.curvatures, objective.count
     weights = 1 if model.rows.w is None else model.rows.w
     # In these units the products fit in a float32, which is twice as fast and enough for a test.
     typical = curvatures.mean(axis=1, keepdims=True)
@@ -161,7 +161,15 @@ def _quadratic_model(model: AdditiveModel, candidates: Sum) -> tuple[Array, Arra
     if objective.options.fit_intercept:
         own -= sums[1][:, :, None] * sums[1][:, None] / model.rows.n_rows
     excess = np.array([squares[2].sum(axis=0), squares[1].sum(axis=0) + 1e-30], dtype=np.float64)
-    return own * unit, sums[0] * np.sqrt(typical), excess
+    # What is left of the model's own gradient is no evidence for terms that resemble its terms.
+    left = curvature.scatter(posterior.point.gradient, -curvature.means)
+    pulls = (
+        curvature.roots @ left[curvature.places, None] * np.sqrt(count / dispersion)[:, None, None]
+    )
+    gradient = (sums[0] - (pulls.mT @ whitened)[:, 0]) * np.sqrt(typical)
+    if objective.options.fit_intercept:
+        gradient -= sums[1] * gradients.mean(axis=1, keepdims=True) * np.sqrt(typical)
+    return own * unit, gradient, excess
 
 
 def _sums(model: AdditiveModel, candidates: Sum, per_row: Array, rows: slice) -> tuple[Array, ...]:
@@ -177,7 +185,7 @@ def _sums(model: AdditiveModel, candidates: Sum, per_row: Array, rows: slice) ->
         weighted = terms * factor
         own.append(weighted.T @ weighted)
         weighted *= factor
-        cross.append(core.T @ weighted)
+        cross.append(np.vstack([weighted[:0], *(cross_products(part, weighted) for part in core)]))
     own, cross = (list(matrices) * (len(means) // distinct) for matrices in (own, cross))
     centred = np.array(cross) - means[:, :, None].astype(np.float32) * sums[1][:, None]
     return np.array(own), centred, sums, per_row @ np.square(terms, out=terms)

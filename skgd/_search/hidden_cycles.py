@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from skgd._search.evidence import choose, excess_noise, wald_evidence
 from skgd._search.forward import search
 from skgd._search.score_test import threshold
 from skgd._search.spectrum import OVERSAMPLING, Spectrum
+from skgd._search.standing import might_stand_out
 from skgd._types import Array
 from skgd.features.cycles import DEEP_COLUMNS, CycleBasis, Cycles
 from skgd.features.polynomial import LinearBasis
@@ -32,6 +34,11 @@ FEWEST_TURNS = 2
 ALIASED = 0.7
 # A cycle's variance must be this share of the noise's, or it is not worth its place in a formula.
 LEAST_SHARE = 0.015
+# So many peaks of a periodogram are looked at.
+PEAKS = 20
+# Rows are clumped if, in so many stretches of their range, two fall together this much more often
+# than evenly spread ones.
+STRETCHES, CLUMPED = 32, 2
 # Of many outputs, so many combinations are searched.
 MOST_OUTPUTS = 4
 # The parts that could be standing in for a cycle.
@@ -47,7 +54,7 @@ def with_cycles(
         if model.draft.exact:
             break
         found = _search_column(
-            model, column, few or column in timelike, FALSE_ALARM / len(searchable)
+            model, stats, column, few or column in timelike, FALSE_ALARM / len(searchable)
         )
         if found is not None:
             found = replace(found, takes_missing=True, saw_missing=bool(stats.has_missing[column]))
@@ -62,10 +69,10 @@ def with_cycles(
 
 
 def _search_column(
-    model: AdditiveModel, column: int, deep: bool, chance: float
+    model: AdditiveModel, stats: ColumnStats, column: int, deep: bool, chance: float
 ) -> CycleBasis | None:
     """Search a least-squares problem in one column, whose target is its partial residual."""
-    gradients, curvatures = model.derivatives
+    gradients, curvatures = model.gradients, model.curvatures
     x, w = model.rows.column(column), curvatures.mean(axis=0)
     if model.task.loss.needs_scale:  # an outlier has no curvature, and would get a huge target
         w = np.ones(len(x)) if model.rows.w is None else model.rows.w
@@ -78,22 +85,17 @@ def _search_column(
     if not axis.searchable:
         return None
     x, w, z = x[kept], w[kept], (smooth - gradients / w)[:, kept]
-    axis = (
-        (axis if axis.on_grid else axis.deepened(x))
-        if deep
-        else axis.up_to(min(axis.top, TABLE_CYCLES))
-    )
-    line = np.polynomial.polynomial.polyvander((x - axis.low) / axis.span, 1)
-    left = z - np.linalg.lstsq(line.T * w @ line, line.T * w @ z.T)[0].T @ line.T
+    left = _beside_a_line(z, (x - axis.low) / axis.span, w)
     mixing = _independent_outputs(left, w)
-    z, left, ones = mixing @ z, mixing @ left, np.ones(len(mixing))
-    spectrum = Spectrum.of(
-        column, axis, axis.sums(x, left * w), ones, ones, False, OVERSAMPLING // 2
-    )
-    powers = standing_peaks(spectrum, 10, 10 * chance)[1]
-    if not (
-        2 * powers * spectrum.level.sum() > LEAST_SHARE / 3 * w.sum() * (left**2 @ w).sum()
-    ).any():
+    z, left = mixing @ z, mixing @ left
+    promising = partial(_is_promising, x, left, w, stats.distribution(column), 10 * chance)
+    if deep and not axis.on_grid:  # finding the first alias takes longer than this look
+        if not promising(axis.deepest(), rough=True):
+            return None
+        axis = axis.deepened(x)
+    elif not deep:
+        axis = axis.up_to(min(axis.top, TABLE_CYCLES))
+    if not promising(axis):
         return None
 
     stats = ColumnStats(MemoryRows(x[:, None], z.T, w / w.mean()), Schema(1), centred=True)
@@ -113,6 +115,35 @@ def _search_column(
     )
 
 
+def _beside_a_line(z: Array, x: Array, w: Array) -> Array:
+    shares = w / w.sum()
+    x, z = x - x @ shares, z - (z @ shares)[:, None]
+    return z - np.outer(z @ (x * shares) / (x**2 @ shares), x)
+
+
+def _is_promising(
+    x: Array,
+    left: Array,
+    w: Array,
+    values: Distribution,
+    chance: float,
+    axis: Axis,
+    rough: bool = False,
+) -> bool:
+    """Whether the periodogram of what is `left` has a peak that could pass the later tests."""
+    ones = np.ones(len(left))
+    spectrum = Spectrum.of(0, axis, axis.sums(x, left * w), ones, ones, False, OVERSAMPLING // 2)
+    frequencies, powers = standing_peaks(spectrum, PEAKS, chance)
+    kept = 2 * powers * spectrum.level.sum() > LEAST_SHARE / 3 * w.sum() * (left**2 @ w).sum()
+    if rough or not kept.any():
+        return bool(kept.any())
+    frequencies, powers = frequencies[kept], powers[kept]
+    shares = replace(axis, n_bins=STRETCHES).sums(x, w[None] / w.sum())[0]
+    if shares @ shares * STRETCHES < CLUMPED:  # else a cycle's own fringes pass for noise
+        frequencies = frequencies[might_stand_out(spectrum, frequencies, powers, chance)]
+    return any(_is_beyond_curves(f * axis.unit, values) for f in frequencies)
+
+
 def _independent_outputs(residuals: Array, w: Array) -> Array:
     """Return the main principal components: outputs that move together count once."""
     scatter = residuals * w @ residuals.T / w.sum()
@@ -122,18 +153,15 @@ def _independent_outputs(residuals: Array, w: Array) -> Array:
     return (axes[:, kept] / np.sqrt(variances[kept] + 1e-150)).T / deviations
 
 
-def _beyond_curves(waves: Array, values: Distribution) -> Array:
-    """Mark the waves that are not slow, nor the alias of a slow one on nearly even values."""
+def _is_beyond_curves(frequency: float, values: Distribution) -> bool:
+    """Whether a wave is not slow, nor the alias of a slow one on nearly even values."""
     low, first, third, high = values.quantiles([0.05, 0.25, 0.75, 0.95])
-    turns = waves["frequency"] * min(high - low, 2 * (third - first)) / (2 * np.pi)
-    kept, x = (
-        turns > FEWEST_TURNS,
-        values.quantiles(np.random.default_rng(0).random(500)) - values.values[0],
-    )
-    for j in np.flatnonzero((turns > 4 * FEWEST_TURNS) & (waves["order"] == 1)):
-        near = waves["frequency"][j] * (1 + np.linspace(-1, 1, 13) * FEWEST_TURNS / turns[j])
-        kept[j] = np.abs(np.exp(1j * near[:, None] * x).mean(axis=1)).max() < ALIASED
-    return kept
+    turns = frequency * min(high - low, 2 * (third - first)) / (2 * np.pi)
+    if turns <= 4 * FEWEST_TURNS:
+        return turns > FEWEST_TURNS
+    x = values.quantiles(np.random.default_rng(0).random(500)) - values.values[0]
+    near = frequency * (1 + np.linspace(-1, 1, 13) * FEWEST_TURNS / turns)
+    return np.abs(np.exp(1j * near[:, None] * x).mean(axis=1)).max() < ALIASED
 
 
 def _with_confirmed(
@@ -141,20 +169,16 @@ def _with_confirmed(
 ) -> AdditiveModel:
     """Keep the cycles that have evidence beside the curve or the trend, once that has made way."""
     (column,), waves = found.columns, found.waves
-    found = found.only(_beyond_curves(waves, stats.distribution(column))[waves["parent"]])
+    values, fundamentals = stats.distribution(column), np.flatnonzero(waves["order"] == 1)
+    beyond = [j for j in fundamentals if _is_beyond_curves(waves["frequency"][j], values)]
+    found = found.only(np.isin(waves["parent"], beyond))
     if not found.n_terms:
         return model
     curves = [part for part in model.parts if part.kind == "curve" and part.columns[0] == column]
     held = found.held()
-    grown = model.changed(
-        [*(part for part in model.parts if part not in curves), held],
-        {},
-        3 if model.task.loss.quadratic else 6,
-    )
+    grown = model.changed([held], curves, n_steps=3 if model.task.loss.quadratic else 6)
     if curves and not grown.draft.exact and (chosen := choose(grown, curves, lambda _: 0, 1)):
-        grown = grown.changed(
-            [*grown.parts, *curves], {curves[0].groups[0].name: chosen[curves[0]]}, 2
-        )
+        grown = grown.changed(curves, (), {curves[0].groups[0].name: chosen[curves[0]]}, 2)
     start, waves = grown.start_of(held), found.waves
     confirmed = np.zeros(len(waves), dtype=bool)
     excess = excess_noise(grown, start + np.arange(found.n_terms))
@@ -167,8 +191,4 @@ def _with_confirmed(
         )
     if confirmed.all():
         return grown
-    return (
-        model.changed([*model.parts, found.only(confirmed).held()], {}, 3)
-        if confirmed.any()
-        else model
-    )
+    return model.changed([found.only(confirmed).held()], n_steps=3) if confirmed.any() else model

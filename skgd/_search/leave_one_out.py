@@ -22,7 +22,7 @@ def relaxed(posterior: Posterior) -> Posterior:
 
     There the posterior is skewed, and its mode, which the fit finds, is too cautious.
     """
-    objective, data = posterior.objective, posterior.data
+    objective, data = posterior.objective, posterior.data.blocks
     undecided = 4 * objective.count * data.centred[data.intercepts].mean()
     whole = len(data.core) == objective.design.basis.n_terms and objective.past is None
     sure = undecided < UNDECIDED_PER_DOF * sum(posterior.dof.values())
@@ -35,7 +35,10 @@ def relaxed(posterior: Posterior) -> Posterior:
             for name, own in posterior.strengths.items()
         }
         trial = learn_strengths(
-            *with_strengths(posterior.objective, posterior.point, weaker), 2, update=False
+            *with_strengths(posterior.objective, posterior.point, weaker),
+            1,
+            posterior.data,
+            update=False,
         )
         if not (loss := _leave_one_out(trial)) < best:
             break

@@ -64,7 +64,9 @@ class PairScreen:
             return []
         terms, squares = self.terms, self.terms**2
         variances, evidence = variance_grid(model)[::-4], np.zeros(1)
-        for g, h, dispersion in zip(*model.derivatives, model.posterior.dispersion, strict=True):
+        for g, h, dispersion in zip(
+            model.gradients, model.curvatures, model.posterior.dispersion, strict=True
+        ):
             factors = log_bayes_factor(
                 ((terms.T * g) @ terms) ** 2 / dispersion, (squares.T * h) @ squares, variances
             )

@@ -84,15 +84,10 @@ class Spectrum:
             edges.append(edges[-1] + max(BAND_CELLS, int(BAND_SHARE * edges[-1])))
         spans = [(a, b) for a, b in pairwise(edges) if a == 1 or len(power) - a > BAND_CELLS // 2]
         # The median of exponential powers is log 2 of their mean, and that of averaged ones nearer.
-        medians = [np.median(power[min(a, len(power) - 1) : b]) for a, b in spans] or [1.0]
-        middles = (
-            np.array([(a + min(b, len(power))) / 2 for a, b in spans] or [1.0])
-            * round(1 / self.step)
-            * self.step
-        )
-        return np.log(middles), np.log(
-            np.maximum(medians, 1e-12) / np.log(2) ** (1 / len(self.level))
-        )
+        medians = [median(power[min(a, len(power) - 1) : b]) for a, b in spans] or [1.0]
+        middles = np.array([(a + min(b, len(power))) / 2 for a, b in spans] or [1.0])
+        means = np.maximum(medians, 1e-12) / np.log(2) ** (1 / len(self.level))
+        return np.log(middles * round(1 / self.step) * self.step), np.log(means)
 
     def background(self, frequency: Any) -> Any:
         """Return the noise's power near a frequency, roughly. For white noise it is 1."""
@@ -138,6 +133,12 @@ def noise_level(powers: Array, signals: int) -> tuple[Array, float]:
     ordered = np.partition(powers, kept - 1, axis=-1)
     total = ordered[..., :kept].sum(axis=-1, dtype=np.float64) + (n - kept) * ordered[..., kept - 1]
     return total / kept, kept
+
+
+def median(values: Array) -> float:
+    """``np.median``, whose overhead would be most of the time for short arrays."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def widened(needed: Array, n_level: float | Array) -> Array:

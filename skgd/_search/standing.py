@@ -3,7 +3,7 @@
 import numpy as np
 
 from skgd._search.score_test import threshold
-from skgd._search.spectrum import OVERSAMPLING, Spectrum, noise_level, widened
+from skgd._search.spectrum import Spectrum, median, noise_level, widened
 from skgd._types import Array
 
 # The chance that noise of any colour is listed as a cycle.
@@ -33,25 +33,40 @@ def standing_out(
     lines = spectrum.lines(phasors)
     evidence = np.minimum(lines * freedom, OVERLAP * evidence)
     needed = threshold(FALSE_CLAIM / n_columns / spectrum.trials(frequencies), 2 * freedom)
-    background = spectrum.power[::OVERSAMPLING].astype(np.float64)
-    cell = OVERSAMPLING * spectrum.step
-    cells = np.minimum(np.rint(frequencies / cell).astype(int), len(background) - 1)
-    np.add.at(background, cells, lines)
-    reach = np.clip((NEIGHBOUR_SHARE * cells).astype(int), FEWEST_NEIGHBOURS, MOST_NEIGHBOURS)
-    offsets = np.arange(-MOST_NEIGHBOURS, MOST_NEIGHBOURS + 1)
-    near = cells[:, None] + offsets
-    open_ = (
-        (np.abs(offsets) <= reach[:, None]) & (offsets != 0) & (near > 0) & (near < len(background))
-    )
-    # Noise may fall as fast as a random walk's, so faster neighbours understate it.
-    powers = (
-        background.take(near, mode="clip") * np.maximum(near * cell / frequencies[:, None], 1) ** 2
-    )
-    usable, stands_out = np.ones(len(background), dtype=bool), np.zeros(len(cells), dtype=bool)
+    cells, near, powers = _neighbours(spectrum, frequencies, lines)
+    usable, stands_out = np.ones(len(spectrum.power), dtype=bool), np.zeros(len(cells), dtype=bool)
     for wave in np.argsort(-lines):
-        others = powers[wave][open_[wave] & usable.take(near[wave], mode="clip")]
+        others = powers[wave][usable[near[wave]]]
         if len(others):
             level, n_level = noise_level(others, OTHER_CYCLES)
             stands_out[wave] = evidence[wave] > widened(needed[wave], n_level) * level
             usable[cells[wave]] &= not stands_out[wave]
     return stands_out & (frequencies >= FEWEST_TURNS)
+
+
+def might_stand_out(spectrum: Spectrum, frequencies: Array, powers: Array, chance: float) -> Array:
+    """Mark the peaks that are worth a fit. A median is not misled by the cycles among neighbours."""
+    neighbours = _neighbours(spectrum, frequencies, 0)[2]
+    levels = np.array([median(own) if len(own) else 0 for own in neighbours]) / np.log(2)
+    return powers > levels * np.log(spectrum.trials(frequencies) / chance) / np.sqrt(
+        len(spectrum.level)
+    )
+
+
+def _neighbours(
+    spectrum: Spectrum, frequencies: Array, lines: Array | float
+) -> tuple[Array, list[Array], list[Array]]:
+    """Return each frequency's cell, the cells near it, and their powers, with the `lines` added."""
+    stride = round(1 / spectrum.step)
+    background, cell = spectrum.power[::stride].astype(np.float64), stride * spectrum.step
+    cells = np.minimum(np.rint(frequencies / cell).astype(int), len(background) - 1)
+    np.add.at(background, cells, lines)
+    reach = np.clip((NEIGHBOUR_SHARE * cells).astype(int), FEWEST_NEIGHBOURS, MOST_NEIGHBOURS)
+    spans = (
+        np.arange(max(c - r, 1), min(c + r + 1, len(background)))
+        for c, r in zip(cells, reach, strict=True)
+    )
+    near = [span[span != c] for span, c in zip(spans, cells, strict=True)]
+    # Noise may fall as fast as a random walk's, so faster neighbours understate it.
+    pairs = zip(near, frequencies, strict=True)
+    return cells, near, [background[own] * np.maximum(own * cell / f, 1) ** 2 for own, f in pairs]

@@ -9,6 +9,7 @@ further pass over the rows.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -26,6 +27,9 @@ from skgd.solvers.quasi_newton import planned
 FEWEST_UPDATES, MOST_UPDATES = 2, 30
 # Strengths are settled once no update, and no step in standardised units, is larger than this.
 SETTLED = 2e-3
+# The data's curvature is taken anew once the loss has changed by this share. The curvature of a
+# typical row has then changed by a sixth.
+STALE = 0.02
 # With so many rows per term, a penalty is slight.
 AMPLE_ROWS = 100
 # Each variance is pulled towards the typical one of its kind, by this many degrees of freedom.
@@ -42,6 +46,14 @@ STIFFEST = 10, 100
 LEAST_VARIANCE, LEAST_DISPERSION = 1e-12, 1e-20
 
 
+class DataCurvature(NamedTuple):
+    """The curvature without the penalty, and the parameters and the loss where it was taken."""
+
+    blocks: BlockDiagonal
+    theta: Array
+    loss: float
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """An objective with learned strengths, and a point near its optimum."""
@@ -49,7 +61,7 @@ class Posterior:
     objective: Objective
     point: Point
     #: Of the data alone, and with the penalty.
-    data: BlockDiagonal
+    data: DataCurvature
     curvature: BlockDiagonal
     #: The effective degrees of freedom of each group that is learned.
     dof: dict[str, float]
@@ -69,6 +81,8 @@ class Groups:
         groups = [g for g in basis.groups if (g.own or penalty.l2 is None) and len(g.terms)]
         first = {group.name: group for group in groups}
         self.names = list(first)
+        #: The share of the outputs' directions that count. Softmax ignores one of them.
+        self.freedom = 1 - objective.loss.coupled / objective.design.shape[0]
         self.kinds = np.unique([group.kind for group in first.values()], return_inverse=True)[1]
         self.standardised = np.array([group.standardised for group in first.values()], dtype=bool)
         self.own = np.array([group.own for group in first.values()], dtype=bool)
@@ -82,6 +96,21 @@ class Groups:
 
     def sums(self, per_term: Array) -> Array:
         return np.bincount(self.of_term, per_term, len(self.names) + 1)[:-1]
+
+    def dof(self, objective: Objective, curvature: BlockDiagonal, ridge: Array) -> Array:
+        """Add up, for each group, the share of each coefficient that the data decides."""
+        design, centred = objective.design, curvature.centred
+        dof = design.split(np.where(centred > 0, 1 - ridge * curvature.variances(), 0))[0]
+        if len(curvature.core) < design.basis.n_terms:
+            # Terms outside the core count as random directions, of which the others leave a share.
+            rest = np.setdiff1d(np.arange(1, design.shape[1]), curvature.core)
+            own, prior = (
+                design.split(v)[0][:, rest] for v in ((centred - ridge).clip(0), ridge + 1e-300)
+            )
+            room = objective.count * design.shape[0]
+            left = brentq(lambda c: 1 - c - (c * own / (c * own + prior)).sum() / room, 0, 1)
+            dof[:, rest] = left * own / (left * own + prior)
+        return self.freedom * self.sums(dof[:, 1:].clip(0).sum(axis=0))
 
     def limits(
         self, objective: Objective, data: BlockDiagonal, dispersion: Array, dof: Array
@@ -119,28 +148,25 @@ def learn_strengths(
     objective: Objective,
     point: Point,
     n_steps: int,
+    data: DataCurvature | None = None,
     update: bool = True,
-    data: BlockDiagonal | None = None,
 ) -> Posterior:
-    """Alternate between the strengths and Newton steps, until both settle or after `n_steps`.
+    """Take a Newton step, and then up to `n_steps` more, each after an `update` of the strengths.
 
-    On a quadratic, whose curvature of the `data` may be known, steps are cheap, and it takes more.
+    The curvature of the `data` may be known from a point nearby.
     """
-    groups, design = Groups(objective), objective.design
-    parts, dof = core_parts(design), np.zeros(len(groups.names))
-    for _ in range(n_steps + objective.quadratic):
-        if data is None or not objective.quadratic:
-            data = block_diagonal(objective, point.theta, parts)
-        dispersion = _dispersion(objective, point, dof.sum() / design.shape[0])
-        known, weak = objective.penalty.strengths, WEAK_PRIOR / objective.count
-        before = np.array([known.get(name, weak) for name in groups.names])
-        strengths, dof = _updated(objective, point, data, groups, before, dispersion, update)
-        learned = dict(zip(groups.names, strengths.tolist(), strict=True))
-        objective, point = with_strengths(objective, point, known | learned)
-        curvature = data.plus(np.where(objective.frozen, 0, objective.net.ridge))
+    groups, change = Groups(objective), np.inf
+    for steps_left in range(n_steps, -1, -1):
+        data = _kept_or_new(objective, point, data)
+        curvature = data.blocks.plus(np.where(objective.frozen, 0, objective.net.ridge))
         point, length = _newton_step(objective, point, curvature)
-        if max(length, _change(before, strengths, dof)) < SETTLED:
+        dof = groups.dof(objective, curvature, objective.net.ridge)
+        dispersion = _dispersion(objective, point, dof.sum() / objective.design.shape[0])
+        if not steps_left or max(length, change) < SETTLED:
             break
+        if update:
+            strengths, change = _updated(objective, point, data.blocks, groups, dof, dispersion)
+            objective, point = with_strengths(objective, point, strengths)
     assert data is not None
     return Posterior(
         objective, point, data, curvature, dict(zip(groups.names, dof, strict=True)), dispersion
@@ -149,19 +175,20 @@ def learn_strengths(
 
 def from_ample_rows(objective: Objective, point: Point) -> tuple[Objective, Point]:
     """Learn the strengths at an optimum that they hardly move, with the curvature of a sample."""
-    groups, design = Groups(objective), objective.design
+    groups, design, ridge = Groups(objective), objective.design, objective.net.ridge
     small = objective.on_sample(AMPLE_ROWS * design.shape[1])
-    data, known = (
-        block_diagonal(small, point.theta, core_parts(design)),
-        objective.penalty.strengths,
-    )
-    before = np.array([known[name] for name in groups.names])
-    strengths = _updated(
-        objective, point, data, groups, before, _dispersion(objective, point, 0), True
-    )[0]
-    return with_strengths(
-        objective, point, known | dict(zip(groups.names, strengths.tolist(), strict=True))
-    )
+    data = block_diagonal(small, point.theta, core_parts(design))
+    dof = groups.dof(objective, data.plus(np.where(objective.frozen, 0, ridge)), ridge)
+    strengths = _updated(objective, point, data, groups, dof, _dispersion(objective, point, 0))[0]
+    return with_strengths(objective, point, strengths)
+
+
+def _kept_or_new(objective: Objective, point: Point, kept: DataCurvature | None) -> DataCurvature:
+    loss = point.value - objective.net.evaluate(point.theta)[0]
+    if kept and (objective.quadratic or abs(loss - kept.loss) < STALE * objective.size_of(loss)):
+        return kept
+    blocks = block_diagonal(objective, point.theta, core_parts(objective.design))
+    return DataCurvature(blocks, point.theta, loss)
 
 
 def _updated(
@@ -169,36 +196,39 @@ def _updated(
     point: Point,
     data: BlockDiagonal,
     groups: Groups,
-    strengths: Array,
+    dof: Array,
     dispersion: Array,
-    update: bool,
-) -> tuple[Array, Array]:
-    """Return new strengths, and the degrees of freedom, under the quadratic model at `point`."""
+) -> tuple[dict[str, float], float]:
+    """Return new strengths under the quadratic model at an optimum, and how much they changed."""
     design, count, coupled = objective.design, objective.count, objective.loss.coupled
-    freedom, whole = 1 - coupled / design.shape[0], len(data.core) == design.basis.n_terms
-    n_updates = int(np.clip(count / design.shape[1] / 30, FEWEST_UPDATES, MOST_UPDATES))
+    known, whole = objective.penalty.strengths, len(data.core) == design.basis.n_terms
+    first = strengths = np.array([known.get(name, WEAK_PRIOR / count) for name in groups.names])
+    n_updates = int(np.clip(whole * count / design.shape[1] / 30, FEWEST_UPDATES, MOST_UPDATES))
     fixed = objective.net.ridge - design.fill(0, groups.ridge(strengths), 0)
-    slope = point.gradient - objective.net.ridge * point.theta
-    for _ in range(n_updates if whole else FEWEST_UPDATES):
-        ridge = np.where(objective.frozen, 0, fixed + design.fill(0, groups.ridge(strengths), 0))
-        curvature, theta = data.plus(ridge), point.theta
-        dof = freedom * groups.sums(_degrees_of_freedom(objective, data, curvature, ridge))
-        if not update:
-            break
-        theta = theta - freedom * curvature.solve(
-            slope + ridge * theta, ~objective.frozen & objective.linear
-        )
+    slope, theta = point.gradient - objective.net.ridge * point.theta, point.theta
+    for done in range(n_updates):
+        if done:
+            ridge = np.where(
+                objective.frozen, 0, fixed + design.fill(0, groups.ridge(strengths), 0)
+            )
+            curvature = data.plus(ridge)
+            move = curvature.solve(
+                slope + ridge * point.theta, ~objective.frozen & objective.linear
+            )
+            theta, dof = (
+                point.theta - groups.freedom * move,
+                groups.dof(objective, curvature, ridge),
+            )
         coef = design.split(theta)[0][:, 1:]
-        coef = coef - coupled * coef.mean(axis=0)
+        coef = coef - coef.mean(axis=0) if coupled else coef
         sizes = groups.sums((coef**2 / dispersion[:, None]).sum(axis=0) * groups.squares)
         variances = _pooled(sizes, dof, 1 / (count * strengths), groups.kinds)
-        old, strengths = (
-            strengths,
-            1 / (count * variances.clip(*groups.limits(objective, data, dispersion, dof))),
-        )
+        variances = variances.clip(*groups.limits(objective, data, dispersion, dof))
+        old, strengths = strengths, 1 / (count * variances)
         if _change(old, strengths, dof) < SETTLED / 10:
             break
-    return strengths, dof
+    learned = dict(zip(groups.names, strengths.tolist(), strict=True))
+    return known | learned, _change(first, strengths, dof)
 
 
 def with_strengths(
@@ -234,25 +264,6 @@ def _dispersion(objective: Objective, point: Point, dof: float) -> Array:
         / (objective.null.unit**2).sum()
     )
     return np.maximum(objective.pearson(point.theta) / spare, least)
-
-
-def _degrees_of_freedom(
-    objective: Objective, data: BlockDiagonal, curvature: BlockDiagonal, ridge: Array
-) -> Array:
-    """Return the share of each coefficient that the data decides, summed over outputs."""
-    design = objective.design
-    dof = design.split(np.where(curvature.centred > 0, 1 - ridge * curvature.variances(), 0))[0]
-    rest = np.setdiff1d(np.arange(1, design.shape[1]), data.core)
-    if len(rest):
-        # Terms outside the core count as random directions, of which the others leave a share.
-        own, prior = (
-            design.split(data.centred)[0][:, rest],
-            design.split(ridge)[0][:, rest] + 1e-300,
-        )
-        room = objective.count * design.shape[0]
-        left = brentq(lambda c: 1 - c - (c * own / (c * own + prior)).sum() / room, 0, 1)
-        dof[:, rest] = left * own / (left * own + prior)
-    return dof[:, 1:].clip(0).sum(axis=0)
 
 
 def _pooled(sizes: Array, dof: Array, variances: Array, kinds: Array) -> Array:

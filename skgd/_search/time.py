@@ -27,6 +27,7 @@ TREND_EVIDENCE, SEASON_EVIDENCE = 2.0, 3.0
 JUMP_EVIDENCE, MOST_JUMPS = 8.0, 4
 # A date is special if its mean residual is so many standard errors from zero. At most so many are.
 DATE_ERRORS, MOST_DATES = 3.3, 30
+TIME_STEPS, JUMP_STEPS, DATE_STEPS, DROP_STEPS = 4, 1, 0, 0
 # The prior variance of each group of a new trend or shape, as a share of what is still unexplained.
 FIRST_SHARE = 0.03
 
@@ -54,7 +55,7 @@ def with_time(model: AdditiveModel, stats: ColumnStats, column: int) -> Additive
         for part in parts
         for g in part.groups
     }
-    model = model.changed([*model.parts, *parts], strengths, 4)
+    model = model.changed(parts, (), strengths, TIME_STEPS)
     weak = [p for p in parts if p is not level and evidence_of(model, p) < SEASON_EVIDENCE]
     return _without(model, weak)
 
@@ -69,33 +70,36 @@ def without_needless(model: AdditiveModel) -> AdditiveModel:
 
 
 def _without(model: AdditiveModel, weak: list[Basis]) -> AdditiveModel:
-    kept = [part for part in model.parts if part not in weak]
-    return model.changed(kept, {}, 1) if weak else model
+    return model.changed(dropped=weak, n_steps=DROP_STEPS) if weak else model
 
 
 def with_jumps(model: AdditiveModel, stats: ColumnStats, column: int) -> AdditiveModel:
-    """Around a jump the residuals have opposite signs, so their running sum peaks."""
+    """A large jump makes the trend wiggly, and may hide smaller ones until it has been taken."""
     times, positions = np.unique(model.rows.column(column), return_inverse=True)
-    needed = JUMP_EVIDENCE + np.log(len(times))
-    for _ in range(MOST_JUMPS):
-        sums = np.array([np.bincount(positions, row) for row in model.derivatives[0]]).cumsum(
-            axis=1
+    needed, room = JUMP_EVIDENCE + np.log(len(times)), MOST_JUMPS
+    while room and not model.draft.exact:
+        places = _likely_jumps(model, positions, np.count_nonzero(times == times), room)
+        candidates = [jump(stats, column, times[j], times[j + 1]) for j in places]
+        if not (chosen := candidates and choose(model, candidates, lambda _: needed, room)):
+            break
+        model, room = (
+            model.changed(list(chosen), (), {p.name: s for p, s in chosen.items()}, JUMP_STEPS),
+            room - len(chosen),
         )
-        sizes = (
-            sums[:, : np.count_nonzero(times == times) - 1] ** 2
-            / model.posterior.dispersion[:, None]
-        ).sum(axis=0)
-        # A jump in the last few times cannot be told from a passing outlier.
-        edge = max(len(times) // 100, 5)
-        sizes[:edge] = sizes[-edge:] = 0
-        if model.draft.exact or not sizes.any():
-            break
-        best = int(np.argmax(sizes >= (1 - 1e-9) * sizes.max()))
-        candidate = jump(stats, column, times[best], times[best + 1])
-        if not (chosen := choose(model, [candidate], lambda _: needed, 1)):
-            break
-        model = model.changed([*model.parts, candidate], {candidate.name: chosen[candidate]}, 1)
     return model
+
+
+def _likely_jumps(model: AdditiveModel, positions: Array, n_times: int, most: int) -> list[int]:
+    """Around a jump the residuals have opposite signs, so their running sum peaks."""
+    sums = np.array([np.bincount(positions, row) for row in model.gradients]).cumsum(axis=1)
+    sizes = (sums[:, : n_times - 1] ** 2 / model.posterior.dispersion[:, None]).sum(axis=0)
+    # A jump this close to an end, or to another, cannot be told from a passing outlier.
+    edge, places = max(n_times // 100, 5), []
+    sizes[:edge] = sizes[-edge:] = 0
+    while len(places) < most and sizes.any():
+        places.append(int(np.argmax(sizes >= (1 - 1e-9) * sizes.max())))
+        sizes[places[-1] - edge : places[-1] + edge] = 0
+    return places
 
 
 def with_dates(model: AdditiveModel, stats: ColumnStats, column: int) -> AdditiveModel:
@@ -104,7 +108,7 @@ def with_dates(model: AdditiveModel, stats: ColumnStats, column: int) -> Additiv
     days, positions = np.unique(whole_days(clock.local(x)), return_inverse=True)
     if len(days) < 366 or np.median(np.diff(days)) > 1 or model.draft.exact:
         return model
-    gradients, curvatures = model.derivatives
+    gradients, curvatures = model.gradients, model.curvatures
     # The rows of one day share its weather, so each day counts as one observation.
     residuals = np.array(
         [
@@ -130,7 +134,7 @@ def with_dates(model: AdditiveModel, stats: ColumnStats, column: int) -> Additiv
         factor = replace(dates, table=np.eye(len(own) + 1, len(own)), values=np.sort(own))
         parts += [DateBasis((factor,), f"{label} of {name}", "dates")] * bool(own)
     strengths = {part.name: 0.1 / model.posterior.objective.count for part in parts}
-    return model.changed([*model.parts, *parts], strengths, 1) if parts else model
+    return model.changed(parts, (), strengths, DATE_STEPS) if parts else model
 
 
 def _consistent_size(residuals: Array, keys: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -78,18 +79,10 @@ def trend(stats: ColumnStats, column: int) -> TrendBasis | None:
     values = without_strays(times.values)
     if (n_knots := min(N_KNOTS, len(values) // VALUES_PER_KNOT)) < 3:
         return None
-    inside = np.linspace(0, 1, n_knots)
-    places = np.concatenate([-BEYOND[::-1], inside, 1 + BEYOND])
+    places, processes = _processes(n_knots)
     knots = values[0] + places * (values[-1] - values[0])
-    processes: dict[str, tuple[Covariance, int]] = {
-        "bends": (_bends, 12),
-        "walk": (lambda a, b: -np.abs(a - b), 60),
-        "long bumps": (lambda a, b: _matern(np.abs(a - b) / BUMP_LENGTHS[0]), 30),
-        "short bumps": (lambda a, b: _matern(np.abs(a - b) / BUMP_LENGTHS[1]), N_KNOTS),
-    }
     tables, unknown = [], []
-    for covariance, rank in processes.values():
-        raw, left = _eigenfunctions(covariance, inside, places, rank)
+    for raw, left in processes.values():
         tables.append(Knots(column, raw, knots).standardised(times).table)
         unknown.append(left * (np.ptp(tables[-1][:, 0]) / np.ptp(raw[:, 0])) ** 2)
     ends = np.cumsum([table.shape[1] for table in tables]).tolist()
@@ -109,6 +102,23 @@ def jump(stats: ColumnStats, column: int, before: float, after: float) -> TableB
     )
     name = f"jump of {stats.schema.names[column]} at {stats.schema.written(column, after)}"
     return TableBasis((factor.standardised(stats.distribution(column)),), name, "jump")
+
+
+@lru_cache(maxsize=8)
+def _processes(n_knots: int) -> tuple[Array, dict[str, tuple[Array, Array]]]:
+    """Return the places of the knots, in spans, and the `_eigenfunctions` of each process."""
+    inside = np.linspace(0, 1, n_knots)
+    places = np.concatenate([-BEYOND[::-1], inside, 1 + BEYOND])
+    processes: dict[str, tuple[Covariance, int]] = {
+        "bends": (_bends, 12),
+        "walk": (lambda a, b: -np.abs(a - b), 60),
+        "long bumps": (lambda a, b: _matern(np.abs(a - b) / BUMP_LENGTHS[0]), 30),
+        "short bumps": (lambda a, b: _matern(np.abs(a - b) / BUMP_LENGTHS[1]), N_KNOTS),
+    }
+    return places, {
+        name: _eigenfunctions(covariance, inside, places, rank)
+        for name, (covariance, rank) in processes.items()
+    }
 
 
 def _eigenfunctions(
