@@ -30,6 +30,14 @@ class Interpolated:
     weights: list[Array | None]
     table: Matrix
 
+    @classmethod
+    def between(cls, cells: Array, upper: Array, table: Matrix) -> Interpolated:
+        """Go the share `upper` of the way from a row of the table to the next. NaN gives 0."""
+        weights = [1 - upper, upper]
+        return cls(
+            cells, (0, 1), list(np.nan_to_num(weights) if np.isnan(upper.sum()) else weights), table
+        )
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.cells), self.table.shape[1]

@@ -35,16 +35,10 @@ def fresh_start(
         task = replace(task, penalty=task.penalty.softened())
     if given.params is not None:
         basis, draft = _with_given_params(basis, given.params), None
-    if (
-        draft
-        and not solver.in_user_units
-        and given.coef is given.intercept is None
-        and draft.answers(task)
-    ):
-        return draft.objective, draft.objective.evaluate(draft.point.theta)
-    objective = task.objective(basis.unrotated() if solver.in_user_units else basis)
     if solver.in_user_units or given.coef is not None or given.intercept is not None:
+        objective = task.objective(basis.unrotated() if solver.in_user_units else basis)
         return objective, given_start(objective, objective.design.fill(0, 0, 0), given)
+    objective = draft.objective_for(task, basis) if draft else task.objective(basis)
     return objective, best_start(objective, task, draft)
 
 

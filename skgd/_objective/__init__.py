@@ -1,5 +1,6 @@
 """Loss + feature map + penalty + rows, as the value, gradient and curvature of one vector."""
 
+from skgd._objective.dense import DenseObjective
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective, Options
 from skgd._objective.products import PLAIN_TERMS, block_diagonal, core_parts, implicit, leverages

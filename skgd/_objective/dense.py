@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from skgd._caching import cached_property
-from skgd._data import Block, Rows
+from skgd._data import Block, MemoryRows, Rows
 from skgd._model import Design, Information
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective
 from skgd._types import Array
 from skgd.losses import Loss
+from skgd.solvers.block_diagonal import BlockDiagonal
 from skgd.solvers.curvature import DAMPING, Curvature, Gram, Root
 
 # Below so many multiplications, exact curvature at every step is cheaper than planning.
@@ -59,6 +61,12 @@ class DenseObjective(Objective):
             # In float32 a matrix takes 0.6 of the time.
             self.curvature_costs = 0.6 * min(self.sample_size / self.n_rows, 1) * exact, exact
 
+    def adopt(self, blocks: BlockDiagonal) -> None:
+        """Take the curvature of a quadratic from `blocks`, if they hold all of it."""
+        totals = blocks.centred[blocks.intercepts]
+        if len(blocks.core) == self.design.basis.n_terms and self.options.fit_intercept:
+            self._constant = block_diag(*blocks.uncentred(totals) * self.weight)
+
     def curvature(self, theta: Array, free: Array, sampled: bool = False) -> Curvature:
         if (
             sampled
@@ -81,23 +89,29 @@ class DenseObjective(Objective):
         return Information(np.arange(self.design.size)[None], matrix[None])
 
     def _sampled_information(self, theta: Array) -> Array | None:
-        """Return that of a sample, if its two halves agree on every parameter."""
-        size = max(INFORMATION_ROWS, INFORMATION_ROWS_PER_TERM * self.design.shape[1])
-        if self.past or 1.5 * size > self.n_rows:
-            return None
-        halves = self.rows.sample(size).alternating()
+        """Return that of a sample whose two halves agree on every parameter, if there is one."""
+        size: float = max(INFORMATION_ROWS, INFORMATION_ROWS_PER_TERM * self.design.shape[1])
+        while not self.past and 1.5 * size <= self.n_rows:
+            a, b = self._information_of_halves(self.rows.sample(int(size)), theta)
+            first, second = (
+                np.append(m[0, 0], (m.diagonal() - m[0] ** 2 / m[0, 0])[1:]) for m in (a, b)
+            )
+            gap = np.abs(np.log(first / second))[~self.frozen].max(initial=0)
+            if gap < AGREEMENT:
+                return (a + b) / 2
+            size *= 2 * (gap / AGREEMENT) ** 2  # the gap falls as the root of the size
+        return None
+
+    def _information_of_halves(self, rows: MemoryRows, theta: Array) -> tuple[Array, Array]:
         for dtype in list(USABLE)[not self._fits_float32 :]:
-            a, b = (self._information(h, theta, dtype) * (self.weight / h.weight) for h in halves)
-            matrix = (a + b) / 2
-            if (
-                Gram(matrix + np.diag(self.weight * self.net.ridge)).conditioning(~self.frozen)
-                > 30 * USABLE[dtype]
-            ):
+            a, b = (
+                self._information(h, theta, dtype) * (self.weight / h.weight)
+                for h in rows.alternating()
+            )
+            whole = Gram((a + b) / 2 + np.diag(self.weight * self.net.ridge))
+            if whole.conditioning(~self.frozen) > 30 * USABLE[dtype]:
                 break
-        first, second = (
-            np.append(m[0, 0], (m.diagonal() - m[0] ** 2 / m[0, 0])[1:]) for m in (a, b)
-        )
-        return matrix if (np.abs(np.log(first / second))[~self.frozen] < AGREEMENT).all() else None
+        return a, b
 
     def _information(self, rows: Rows, theta: Array, dtype: Any) -> Array:
         design, loss = self.design, self.loss.expected()

@@ -106,11 +106,16 @@ class Objective:
         return self.design.fill(intercepts, 0, self.design.basis.params)
 
     def null_point(self) -> Point:
-        """Return the point of `null_theta`. If its value is known, it comes without a gradient."""
+        """Return the point of `null_theta`. With an intercept, it comes without a gradient."""
         theta, null = self.null_theta(), self.null
-        if np.isinf(null.value) or not self.options.fit_intercept:
+        if not self.options.fit_intercept:
             return self.evaluate(theta)
-        return Point(theta, null.value, np.full(len(theta), np.nan), null.accuracy)
+        value, accuracy = null.value, null.accuracy
+        if np.isinf(value):
+            intercepts = self.design.split(theta)[0][:, :1]
+            value = self.rows.sum(partial(_constant_loss, self.loss, intercepts)) / self.weight
+            accuracy = 0.0
+        return Point(theta, value, np.full(len(theta), np.nan), accuracy)
 
     def evaluate(self, theta: Array) -> Point:
         value, right, gradient = self.data_means(theta)
@@ -258,6 +263,10 @@ def _pearson_sums(design: Design, loss: Loss, theta: Array, block: Block) -> tup
     return (jacobian.gradients() ** 2 / jacobian.w).sum(axis=1), jacobian.own_curvature().sum(
         axis=1
     )
+
+
+def _constant_loss(loss: Loss, scores: Array, block: Block) -> float:
+    return loss.evaluate(block.y, scores.repeat(len(block.y), axis=1), block.w)[0]
 
 
 def _loss_sums(design: Design, loss: Loss, theta: Array, block: Block) -> tuple[float, float]:

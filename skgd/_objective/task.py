@@ -103,7 +103,8 @@ class Task:
         """Return the objective of a basis, under a new design unless one is given."""
         summary = earlier.summary if earlier else None
         kind = self._kind(basis, summary)
-        own = measured or self.measure(basis, cross=kind is LeastSquares)
+        cross = kind is LeastSquares
+        own = measured if measured and not cross else self.measure(basis, cross)
         design = design or self._design(basis, own)
         moments, count = own.diagonal(), self.row_count
         if earlier:

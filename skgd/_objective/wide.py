@@ -64,9 +64,7 @@ class WideObjective(Objective):
             else block_diagonal(objective, theta, self._core)
         )
         centred = blocks.centred - (self._ridge(blocks) if self.quadratic else 0)
-        means = np.pad(blocks.means[:, blocks.core], [(0, 0), (1, 0)], constant_values=1)
-        matrices = np.pad(blocks.matrices, [(0, 0), (1, 0), (1, 0)])
-        matrices += centred[blocks.intercepts, None, None] * means[:, :, None] * means[:, None]
+        matrices = blocks.uncentred(centred[blocks.intercepts])
         positions, diagonal = (
             np.column_stack([blocks.intercepts, blocks.places]),
             centred * self.weight,

@@ -23,7 +23,7 @@ from skgd._data import (
 from skgd._model import Design
 from skgd._objective import Jacobian, Objective, Task, core_parts
 from skgd._search.draft import Draft
-from skgd._search.strengths import DataCurvature, Posterior, learn_strengths
+from skgd._search.strengths import DataCurvature, Posterior
 from skgd._search.tabulated import Tabulated, members, numbered, row_numbers, tabulate
 from skgd._types import Array, Matrix
 from skgd.features.additive import SlopeBasis
@@ -59,7 +59,7 @@ class AdditiveModel:
         task = replace(task, penalty=replace(task.penalty, strengths=strengths), matrix_free=True)
         objective = task.objective(Sum(tuple(tabulate(rows.X, parts))))
         start = objective.evaluate(objective.null_theta())
-        return cls(task, learn_strengths(objective, start, FIRST_STEPS))
+        return cls(task, Posterior.after_a_step(objective, start).refined(FIRST_STEPS))
 
     @cached_property
     def draft(self) -> Draft:
@@ -118,10 +118,13 @@ class AdditiveModel:
         weights = np.pad(self.draft.weights, [(0, 0), (0, new.n_terms)])
         start = self.draft.start_for(objective, weights, order)
         data = self._carried_over(objective, sources, len(kept))
-        posterior = learn_strengths(objective, start, n_steps, data)
+        posterior = Posterior.after_a_step(objective, start, data).refined(n_steps)
         return AdditiveModel(
             self.task, posterior, self.curvatures if posterior.data is data else None
         )
+
+    def without(self, parts: Collection[Basis]) -> AdditiveModel:
+        return self.changed(dropped=parts) if parts else self
 
     def _carried_over(
         self, objective: Objective, sources: Array, n_kept: int
@@ -180,7 +183,7 @@ class AdditiveModel:
     @property
     def vanished(self) -> list[Basis]:
         """The parts that are shrunk to nothing. The first, with the slopes, always stays."""
-        dof = self.posterior.dof
+        dof = dict(zip(self.posterior.groups.names, self.posterior.dof, strict=True))
         return [
             p
             for p in self.parts[1:]
@@ -232,7 +235,7 @@ class AdditiveModel:
 
 
 def _borders(design: Design, n_kept: int, h: Array, block: Block) -> Array:
-    """Return per row of `h` the weighted products of 1 and all terms with those of the new parts."""
+    """Return per row of `h` the weighted products of 1 and all terms with the new terms."""
     parts = list(map(for_products, design.expand(block.X, np.empty(0)).parts))
     numbers, borders = row_numbers(block.X), []
     for w in h[:, numbers]:

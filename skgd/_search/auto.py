@@ -25,14 +25,14 @@ from skgd._search.time import (
     without_needless,
 )
 from skgd._types import Array
-from skgd.features.additive import SlopeBasis, curve, level_effects, missing_effects
+from skgd.features.additive import SlopeBasis, curve, knots, level_effects, missing_effects
 from skgd.features.auto import Undecided
 from skgd.features.basis import Basis
 from skgd.features.sums import Sum
 from skgd.features.trend import slope
 
-# Newton steps after each addition.
-LATER_STEPS, LAST_STEPS = 1, 1
+# Steps for the strengths after each addition.
+LATER_STEPS = 1
 # So many columns may get a trend.
 MOST_TIMES = 3
 # The evidence that a group needs is ``EVIDENCE + SCEPTICISM · log(tried / (taken + 1))``, which
@@ -42,8 +42,8 @@ CURVE_EVIDENCE, PAIR_EVIDENCE, SCEPTICISM = 1.0, 1.5, 0.7
 SCREEN_SHARE = 0.3
 # Up to so many curves on up to so many rows are also tried together.
 JOINT_CURVES, JOINT_ROWS = 4, 300
-# So many rounds of pairs; in each, so many candidates get the exact test.
-ROUNDS, CANDIDATES = 3, 30
+# The most rounds of pairs.
+ROUNDS = 4
 # No curve or pair joins a model that has the first number of terms. Pairs get at most the second,
 # or less with several outputs: time grows with the square, and the last ones gain least.
 MAX_TERMS, PAIR_TERMS = 1000, 400
@@ -67,7 +67,8 @@ def choose_terms(whole: Task, task: Task) -> Draft:
     )
     for column in timelike:
         model = with_time(model, stats, column)
-    curves = [part for j in shaped if j not in timelike and (part := curve(stats, j))]
+    factors = [factor for j in shaped if (factor := knots(stats, j))]
+    curves = [part for f in factors if f.column not in timelike and (part := curve(stats, f))]
     model = _with_joint_curves(_with_curves(model, curves), curves)
     # Holidays and changing shapes would pass for cycles, so a calendar gets to explain them first.
     calendars = sorted({part.columns[0] for part in model.parts if part.kind == "season"})
@@ -76,12 +77,12 @@ def choose_terms(whole: Task, task: Task) -> Draft:
         model = with_jumps(model, stats, column)
         model = with_dates(model, stats, column) if column in stats.schema.times else model
     model = without_needless(model)
-    screen = PairScreen(model, sides_of(model, stats, shaped, timelike))
+    screen = PairScreen(model, sides_of(model, stats, factors, timelike))
     for _ in range(ROUNDS):
         if (grown := _with_pairs(model, screen)) is model:
             break
         model = _with_curves(grown, curves)
-    return _finished(with_cycles(model, stats, calendars, timelike), stats)
+    return _finished(with_cycles(model, stats, calendars, timelike), stats, task.rows is whole.rows)
 
 
 def _filled(stats: ColumnStats, numbers: Array) -> list[int]:
@@ -111,7 +112,7 @@ def _with_curves(model: AdditiveModel, curves: Sequence[Basis]) -> AdditiveModel
         # The slope has taken most of the first term, so that would only count against the curve.
         factors = log_bayes_factor(squares, square_sums(terms, h), variances)[..., 1:]
         promise.append(round(factors.sum(axis=(1, 2)).max(), 6))
-    order = np.argsort(-np.array(promise), kind="stable")[:CANDIDATES]
+    order = np.argsort(-np.array(promise), kind="stable")
     return _with_best(
         model,
         [waiting[j] for j in order if promise[j] > SCREEN_SHARE * needed(0)],
@@ -146,7 +147,7 @@ def _with_pairs(model: AdditiveModel, screen: PairScreen) -> AdditiveModel:
     )
     if room <= 0:
         return model
-    return _with_best(model, screen.best(model, SCREEN_SHARE * needed(0), CANDIDATES), needed, room)
+    return _with_best(model, screen.best(model, SCREEN_SHARE * needed(0)), needed, room)
 
 
 def _with_best(
@@ -164,13 +165,15 @@ def _with_best(
     return model.changed(list(chosen), model.vanished, strengths, LATER_STEPS)
 
 
-def _finished(model: AdditiveModel, stats: ColumnStats) -> Draft:
+def _finished(model: AdditiveModel, stats: ColumnStats, all_rows: bool) -> Draft:
     """Drop what has vanished, and hold the slope of each curve to the training range."""
-    model = model.changed(dropped=model.vanished, n_steps=LAST_STEPS)
+    model = model.without(model.vanished)
     model = AdditiveModel(model.task, relaxed(model.posterior))
     bent = [part.columns[0] for part in model.parts if part.kind == "curve"]
     slopes = SlopeBasis.of(stats, model.parts[0].columns, held=bent)
     parts = (part.released() for part in model.parts[1:])
+    chosen = Sum((slopes, *parts, Undecided(np.arange(stats.schema.n_columns))))
+    lasting = all_rows and model.task.loss.quadratic and not len(chosen.params)
     return replace(
-        model.draft, chosen=Sum((slopes, *parts, Undecided(np.arange(stats.schema.n_columns))))
+        model.draft, chosen=chosen, curvature=model.posterior.data.blocks if lasting else None
     )

@@ -58,11 +58,13 @@ class Candidates:
         return widened(threshold(chance / trials, freedom), n_level)
 
 
-def standing_peaks(spectrum: Spectrum, most: int, chance: float) -> tuple[Array, Array]:
+def standing_peaks(
+    spectrum: Spectrum, most: int, chance: float, least: float = 0
+) -> tuple[Array, Array]:
     """Return the highest peaks that, by a rough level of the noise near them, could be cycles."""
-    frequencies, powers = spectrum.peaks(0, most, standing=-np.log(chance))
+    frequencies, powers = spectrum.peaks(least, most, standing=-np.log(chance))
     # Across long gaps a peak has fringes, which pass for noise. So the highest always count.
-    top, top_power = spectrum.peaks(0, RIVALS)
+    top, top_power = spectrum.peaks(least, RIVALS)
     enough = np.log(spectrum.trials(frequencies) / chance) / len(spectrum.level) ** 0.5
     usable = (frequencies >= FEWEST_TURNS) & (powers > enough * spectrum.background(frequencies))
     extra = (top > 5 * FEWEST_TURNS) & (top_power > np.log(spectrum.trials(top) / chance))

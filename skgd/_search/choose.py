@@ -19,8 +19,8 @@ from skgd._search.loose_fit import loose_fit
 from skgd._search.scale import sharpened, with_first_scale, with_settled_scale
 from skgd._search.strengths import (
     AMPLE_ROWS,
+    Posterior,
     from_ample_rows,
-    learn_strengths,
     weak_strength,
     with_strengths,
 )
@@ -96,7 +96,7 @@ def relearned(objective: Objective, point: Point) -> Penalty:
         penalty=replace(objective.penalty, l1=0.0),
         options=replace(objective.options, learns_map=False),
     )
-    learned = learn_strengths(smooth, smooth.evaluate(point.theta), STRENGTH_STEPS)
+    learned = Posterior.after_a_step(smooth, smooth.evaluate(point.theta)).refined(STRENGTH_STEPS)
     return objective.penalty.with_strengths(learned.strengths)
 
 
@@ -138,7 +138,7 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
     if ample:
         draft = Draft(task, *from_ample_rows(objective, loose_fit(objective, start, gain=1e-5)))
         return replace(draft, chosen=draft.basis)
-    posterior = relaxed(learn_strengths(objective, start, STRENGTH_STEPS))
+    posterior = relaxed(Posterior.after_a_step(objective, start).refined(STRENGTH_STEPS))
     return Draft(task, posterior.objective, posterior.point)
 
 

@@ -13,8 +13,6 @@ from skgd._search.spectrum import Spectrum, spectra
 from skgd._search.standing import standing_out
 from skgd.features.cycles import SEPARATION, CycleBasis, new_cycles
 
-# More waves go on lowering the error on tides, but time grows with their square.
-MAX_WAVES = 80
 # A round adds up to this many times the waves that there are.
 GROWTH = 2
 # Beyond a few waves, a classifier needs so many rows near its boundary for each parameter.
@@ -25,7 +23,7 @@ def grow_cycles(draft: Draft, position: int) -> Draft:
     """Add the waves that the data supports or, if their number is given, the best next cycle."""
     part: CycleBasis = draft.part(position)
     forced, n_found = part.n_wanted is not None, int(np.count_nonzero(part.found))
-    room = (MAX_WAVES if part.n_wanted is None else part.n_wanted) - n_found
+    room = (part.most_waves if part.n_wanted is None else part.n_wanted) - n_found
     if room <= 0 or (draft.exact and not forced) or not part.axes:
         return draft
     most, axes = 1 if forced else min(room, max(GROWTH * n_found, 4)), _searchable(part)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._objective import Objective, Task
+from skgd._objective import DenseObjective, Objective, Task
 from skgd._search.loose_fit import head_start, loose_fit
 from skgd._types import Array
 from skgd.features.basis import Basis
 from skgd.features.sums import Sum
+from skgd.solvers.block_diagonal import BlockDiagonal
 from skgd.solvers.problem import Point
 
 # A guess that raises the loss by this share has overshot.
@@ -30,6 +31,8 @@ class Draft:
     point: Point
     #: The basis for the real fit, with the same terms, if the objective's only stands in for it.
     chosen: Sum | None = None
+    #: The data's, if it is that of the real fit too.
+    curvature: BlockDiagonal | None = None
 
     @classmethod
     def first(cls, task: Task, basis: Sum) -> Draft:
@@ -70,15 +73,20 @@ class Draft:
             return np.full(len(self.weights), known * objective.weight / objective.count / 2)
         return EXACT * objective.null.unit**2 * objective.weight
 
-    def answers(self, task: Task) -> bool:
-        """Whether its objective is the task's own, which saves measuring the terms again."""
+    def objective_for(self, task: Task, basis: Sum) -> Objective:
+        """Return the objective of the real fit, without measuring again what is known."""
         own = self.objective
         same = (own.penalty, own.options, own.loss) == (task.penalty, task.options, task.loss)
-        return (
+        if (
             same
             and self.task.stats is task.stats
             and not (task.needs_rows or self.task.matrix_free)
-        )
+        ):
+            return own
+        objective = task.objective(basis, measured=own.moments if self.curvature else None)
+        if self.curvature and isinstance(objective, DenseObjective):
+            objective.adopt(self.curvature)
+        return objective
 
     def span(self, position: int) -> Array:
         """Return where the coefficients of one part stand in a row of `weights`."""
@@ -127,4 +135,6 @@ def best_start(objective: Objective, task: Task, draft: Draft | None) -> Point:
     """Return the draft's point under another objective or, without a draft, a head start."""
     if draft is None:
         return head_start(objective, task.class_totals)
+    if objective is draft.objective:  # its point may rest on a step that was taken on trust
+        return objective.evaluate(draft.point.theta)
     return draft.start_for(objective, draft.weights)

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from skgd._data import cross_products, dense, row_slices, slice_rows, spread, stack, total
+from skgd._data import cross_products, dense, gram, row_slices, slice_rows, spread, stack, total
 from skgd._search.additive import AdditiveModel
 from skgd._search.strengths import greatest_variance
 from skgd._types import Array
@@ -84,14 +85,7 @@ def choose(
 
 def wald_evidence(model: AdditiveModel, terms: Array) -> float:
     """Return half the χ² statistic of some of the model's weights."""
-    posterior = model.posterior
-    if not np.isin(terms, posterior.curvature.core).all():
-        return np.inf
-    coef = model.draft.weights[:, terms]
-    solved = np.linalg.solve(_covariances(model, terms), coef[..., None])[..., 0]
-    return float(
-        ((coef * solved).sum(axis=1) / posterior.dispersion).sum() * posterior.objective.count / 2
-    )
+    return _log_densities(model, terms)[0]
 
 
 def excess_noise(model: AdditiveModel, terms: Array) -> Array:
@@ -126,17 +120,29 @@ def evidence_of(model: AdditiveModel, part: Basis) -> float:
     """Return that of a part that is in, from its densities at 0: the Savage-Dickey ratio."""
     terms, objective = model.start_of(part) + np.arange(part.n_terms), model.posterior.objective
     terms = terms[~objective.frozen[terms]]
-    if np.isinf(wald := wald_evidence(model, terms)):
-        return wald
-    root = np.sqrt(objective.net.ridge[terms])
-    return wald + np.linalg.slogdet(_covariances(model, terms) * root * root[:, None])[1].sum() / 2
+    wald, log_deviations = _log_densities(model, terms)
+    return (
+        wald
+        + log_deviations
+        + len(model.draft.weights) * np.log(objective.net.ridge[terms]).sum() / 2
+    )
 
 
-def _covariances(model: AdditiveModel, terms: Array) -> Array:
-    curvature = model.posterior.curvature
-    roots = curvature.roots[:, :, curvature.core.searchsorted(terms)]
-    blocks = roots.mT @ roots
-    return blocks + np.eye(len(terms)) * (blocks.diagonal(axis1=1, axis2=2) == 0)[:, None]
+def _log_densities(model: AdditiveModel, terms: Array) -> tuple[float, float]:
+    """Return the two parts of minus the log density at 0: half of χ², and the log of the volume."""
+    posterior, curvature = model.posterior, model.posterior.curvature
+    if not np.isin(terms, curvature.core).all():
+        return np.inf, 0.0
+    wald = volume = 0.0
+    for root, coef, dispersion in zip(
+        curvature.roots, model.draft.weights, posterior.dispersion, strict=True
+    ):
+        covariance = gram(root[:, curvature.core.searchsorted(terms)])
+        factor = np.linalg.cholesky(covariance + np.diag(covariance.diagonal() == 0))
+        whitened = solve_triangular(factor, coef[terms], lower=True, check_finite=False)
+        wald += whitened @ whitened / dispersion * posterior.objective.count / 2
+        volume += np.log(factor.diagonal()).sum()
+    return wald, volume
 
 
 def _quadratic_model(model: AdditiveModel, candidates: Sum) -> tuple[Array, Array, Array]:

@@ -34,6 +34,8 @@ FEWEST_TURNS = 2
 ALIASED = 0.7
 # A cycle's variance must be this share of the noise's, or it is not worth its place in a formula.
 LEAST_SHARE = 0.015
+# What a calendar leaves is mostly the sidebands of its shapes, so only so many waves are sought.
+WAVES_BESIDE_SEASONS = 12
 # So many peaks of a periodogram are looked at.
 PEAKS = 20
 # Rows are clumped if, in so many stretches of their range, two fall together this much more often
@@ -102,6 +104,8 @@ def _search_column(
     count = model.posterior.objective.count * kept.mean()
     task = Task(stats, SquaredError(), Outputs(len(z)), Penalty(), Options(), np.empty(0), count)
     cycles = replace(Cycles(0, harmonics="auto").basis(stats), n_wanted=None, axes={0: axis})  # type: ignore[type-var]
+    if any(part.kind == "season" and part.columns[0] == column for part in model.parts):
+        cycles = replace(cycles, most_waves=WAVES_BESIDE_SEASONS)  # type: ignore[type-var]
     draft = search(task, Sum((LinearBasis(np.arange(1), True), cycles)))[1]
     assert draft is not None
     found: CycleBasis = draft.part(1)
@@ -133,11 +137,10 @@ def _is_promising(
     """Whether the periodogram of what is `left` has a peak that could pass the later tests."""
     ones = np.ones(len(left))
     spectrum = Spectrum.of(0, axis, axis.sums(x, left * w), ones, ones, False, OVERSAMPLING // 2)
-    frequencies, powers = standing_peaks(spectrum, PEAKS, chance)
-    kept = 2 * powers * spectrum.level.sum() > LEAST_SHARE / 3 * w.sum() * (left**2 @ w).sum()
-    if rough or not kept.any():
-        return bool(kept.any())
-    frequencies, powers = frequencies[kept], powers[kept]
+    least = LEAST_SHARE / 8 * w.sum() * (left**2 @ w).sum() / spectrum.level.sum()
+    frequencies, powers = standing_peaks(spectrum, PEAKS, chance, least)
+    if rough or not len(frequencies):
+        return bool(len(frequencies))
     shares = replace(axis, n_bins=STRETCHES).sums(x, w[None] / w.sum())[0]
     if shares @ shares * STRETCHES < CLUMPED:  # else a cycle's own fringes pass for noise
         frequencies = frequencies[might_stand_out(spectrum, frequencies, powers, chance)]

@@ -7,7 +7,7 @@ import numpy as np
 from skgd._data import Block
 from skgd._model import Design
 from skgd._objective import Jacobian, leverages
-from skgd._search.strengths import CAP_OF_LOG_ODDS, Posterior, learn_strengths, with_strengths
+from skgd._search.strengths import CAP_OF_LOG_ODDS, Posterior
 from skgd._types import Array
 from skgd.losses import Loss
 from skgd.solvers.block_diagonal import BlockDiagonal
@@ -25,7 +25,7 @@ def relaxed(posterior: Posterior) -> Posterior:
     objective, data = posterior.objective, posterior.data.blocks
     undecided = 4 * objective.count * data.centred[data.intercepts].mean()
     whole = len(data.core) == objective.design.basis.n_terms and objective.past is None
-    sure = undecided < UNDECIDED_PER_DOF * sum(posterior.dof.values())
+    sure = undecided < UNDECIDED_PER_DOF * posterior.dof.sum()
     if objective.loss.dispersion is None or not (whole and sure):
         return posterior
     best, weakest = _leave_one_out(posterior), 1 / (objective.count * (2 * CAP_OF_LOG_ODDS) ** 2)
@@ -34,12 +34,7 @@ def relaxed(posterior: Posterior) -> Posterior:
             name: max(own / RELAXATION, min(own, weakest))
             for name, own in posterior.strengths.items()
         }
-        trial = learn_strengths(
-            *with_strengths(posterior.objective, posterior.point, weaker),
-            1,
-            posterior.data,
-            update=False,
-        )
+        trial = posterior.under(weaker).under(weaker)
         if not (loss := _leave_one_out(trial)) < best:
             break
         posterior, best = trial, loss

@@ -18,6 +18,11 @@ from skgd.features.tables import TableBasis
 PAIR_TERMS = 36
 # The most important so many sides are screened with all their terms, and so many with one.
 SCREENED_FULLY, SCREENED = 20, 200
+# The exact test takes time with the square of its terms, so a round proposes about so many.
+PROPOSED_TERMS = 300
+# The screen counts this share of a pair's curvature. Where columns are related, the model's terms
+# absorb the rest, and counting it all would hide the best pairs.
+UNABSORBED = 0.3
 # The prior deviation of the term that has the shape of a side's own effect, beside the others'.
 OWN_SHAPE = 0.7
 
@@ -58,7 +63,7 @@ class PairScreen:
             [np.empty((model.rows.n_rows, 0)), *(dense(f.terms(model.rows.X)) for f in narrow)]
         )
 
-    def best(self, model: AdditiveModel, least: float, most: int) -> list[TableBasis]:
+    def best(self, model: AdditiveModel, least: float) -> list[TableBasis]:
         """Return the pairs, not yet in the model, that may have more evidence than `least`."""
         if len(self.sides) < 2:
             return []
@@ -67,8 +72,15 @@ class PairScreen:
         for g, h, dispersion in zip(
             model.gradients, model.curvatures, model.posterior.dispersion, strict=True
         ):
+            # In units of the greatest variance, the logarithms can be taken in float32.
+            gains, bends = (
+                ((terms.T * g) @ terms) ** 2 / dispersion,
+                UNABSORBED * (squares.T * h) @ squares,
+            )
+            # In units of the greatest variance, the logarithms can be taken in float32.
+            unit = variances[0]
             factors = log_bayes_factor(
-                ((terms.T * g) @ terms) ** 2 / dispersion, (squares.T * h) @ squares, variances
+                *(a.astype(np.float32) for a in (gains * unit, bends * unit, variances / unit))
             )
             evidence = evidence + np.add.reduceat(
                 np.add.reduceat(factors, self.starts, 1), self.starts, 2
@@ -77,7 +89,9 @@ class PairScreen:
         taken = {group.name for part in model.parts for group in part.groups}
         pairs: list[TableBasis] = []
         for place in np.argsort(-promise, axis=None, kind="stable"):
-            if len(pairs) == most or not promise.flat[place] > max(least, 0):
+            if sum(p.n_terms for p in pairs) >= PROPOSED_TERMS or not promise.flat[place] > max(
+                least, 0
+            ):
                 break
             a, b = sorted(
                 (self.sides[i] for i in divmod(place, len(promise))),

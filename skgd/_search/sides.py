@@ -10,7 +10,6 @@ from skgd._data import ColumnStats, Distribution, dense
 from skgd._search.additive import AdditiveModel
 from skgd._search.pairs import Side
 from skgd._types import Array
-from skgd.features.additive import knots
 from skgd.features.clock import Clock
 from skgd.features.cycles import CycleBasis
 from skgd.features.factors import Knots, Levels
@@ -25,9 +24,9 @@ CYCLE_SIDES, CYCLE_CELLS = 2, 96
 
 
 def sides_of(
-    model: AdditiveModel, stats: ColumnStats, columns: list[int], timelike: list[int]
+    model: AdditiveModel, stats: ColumnStats, curves: list[Knots], timelike: list[int]
 ) -> list[Side]:
-    sides = [side for j in columns if (side := _numeric(model, stats, j, j in timelike))]
+    sides = [_numeric(model, stats, factor, factor.column in timelike) for factor in curves]
     for part in model.parts:
         if isinstance(part, SeasonBasis):
             sides.append(_season(model, stats, part))
@@ -43,10 +42,8 @@ def sides_of(
     return sides
 
 
-def _numeric(model: AdditiveModel, stats: ColumnStats, column: int, timelike: bool) -> Side | None:
-    factor, values = knots(stats, column), stats.distribution(column)
-    if factor is None:
-        return None
+def _numeric(model: AdditiveModel, stats: ColumnStats, factor: Knots, timelike: bool) -> Side:
+    column, values = factor.column, stats.distribution(factor.column)
     own = [
         p for p in model.parts if p.kind in ("curve", "trend", "jump") and p.columns[0] == column
     ]

@@ -45,7 +45,7 @@ def standing_out(
 
 
 def might_stand_out(spectrum: Spectrum, frequencies: Array, powers: Array, chance: float) -> Array:
-    """Mark the peaks that are worth a fit. A median is not misled by the cycles among neighbours."""
+    """Mark the peaks that are worth a fit. Cycles among neighbours do not move a median."""
     neighbours = _neighbours(spectrum, frequencies, 0)[2]
     levels = np.array([median(own) if len(own) else 0 for own in neighbours]) / np.log(2)
     return powers > levels * np.log(spectrum.trials(frequencies) / chance) / np.sqrt(

@@ -63,14 +63,44 @@ class Posterior:
     #: Of the data alone, and with the penalty.
     data: DataCurvature
     curvature: BlockDiagonal
-    #: The effective degrees of freedom of each group that is learned.
-    dof: dict[str, float]
+    groups: Groups
+    #: The effective degrees of freedom of each of the `groups`.
+    dof: Array
     #: Per output, the variance of a row's gradient per unit of its curvature.
     dispersion: Array
+    #: Of the step that led here, in standardised units.
+    length: float
+
+    @classmethod
+    def after_a_step(
+        cls, objective: Objective, point: Point, data: DataCurvature | None = None
+    ) -> Posterior:
+        """Take a Newton step. The curvature of the `data` may be known from a point nearby."""
+        groups, data = Groups(objective), _kept_or_new(objective, point, data)
+        curvature = data.blocks.plus(np.where(objective.frozen, 0, objective.net.ridge))
+        point, length = _newton_step(objective, point, curvature)
+        dof = groups.dof(objective, curvature, objective.net.ridge)
+        dispersion = _dispersion(objective, point, dof.sum() / objective.design.shape[0])
+        return cls(objective, point, data, curvature, groups, dof, dispersion, length)
 
     @property
     def strengths(self) -> dict[str, float]:
         return self.objective.penalty.strengths
+
+    def under(self, strengths: dict[str, float]) -> Posterior:
+        """Take a step under other strengths."""
+        return self.after_a_step(*with_strengths(self.objective, self.point, strengths), self.data)
+
+    def refined(self, n_steps: int) -> Posterior:
+        """Update the strengths and take a step, up to so many times."""
+        for _ in range(n_steps):
+            strengths, change = _updated(
+                self.objective, self.point, self.data.blocks, self.groups, self.dof, self.dispersion
+            )
+            self = self.under(strengths)
+            if max(self.length, change) < SETTLED:
+                break
+        return self
 
 
 class Groups:
@@ -142,35 +172,6 @@ def weak_strength(group: Group, count: float) -> float:
 def greatest_variance(objective: Objective, dispersion: Array) -> float:
     spread = CAP * objective.null.unit if objective.loss.dispersion is None else CAP_OF_LOG_ODDS
     return float(np.max(spread**2 / dispersion))
-
-
-def learn_strengths(
-    objective: Objective,
-    point: Point,
-    n_steps: int,
-    data: DataCurvature | None = None,
-    update: bool = True,
-) -> Posterior:
-    """Take a Newton step, and then up to `n_steps` more, each after an `update` of the strengths.
-
-    The curvature of the `data` may be known from a point nearby.
-    """
-    groups, change = Groups(objective), np.inf
-    for steps_left in range(n_steps, -1, -1):
-        data = _kept_or_new(objective, point, data)
-        curvature = data.blocks.plus(np.where(objective.frozen, 0, objective.net.ridge))
-        point, length = _newton_step(objective, point, curvature)
-        dof = groups.dof(objective, curvature, objective.net.ridge)
-        dispersion = _dispersion(objective, point, dof.sum() / objective.design.shape[0])
-        if not steps_left or max(length, change) < SETTLED:
-            break
-        if update:
-            strengths, change = _updated(objective, point, data.blocks, groups, dof, dispersion)
-            objective, point = with_strengths(objective, point, strengths)
-    assert data is not None
-    return Posterior(
-        objective, point, data, curvature, dict(zip(groups.names, dof, strict=True)), dispersion
-    )
 
 
 def from_ample_rows(objective: Objective, point: Point) -> tuple[Objective, Point]:

@@ -27,7 +27,8 @@ TREND_EVIDENCE, SEASON_EVIDENCE = 2.0, 3.0
 JUMP_EVIDENCE, MOST_JUMPS = 8.0, 4
 # A date is special if its mean residual is so many standard errors from zero. At most so many are.
 DATE_ERRORS, MOST_DATES = 3.3, 30
-TIME_STEPS, JUMP_STEPS, DATE_STEPS, DROP_STEPS = 4, 1, 0, 0
+# Steps for the strengths of a new trend and shapes.
+TIME_STEPS = 3
 # The prior variance of each group of a new trend or shape, as a share of what is still unexplained.
 FIRST_SHARE = 0.03
 
@@ -37,7 +38,8 @@ def is_timelike(stats: ColumnStats, column: int) -> bool:
     if column in stats.schema.times or len(weights) < FEWEST_TIMES:
         return len(weights) >= 6 and column in stats.schema.times
     # Looking at all rows takes a sort, which the sample's gaps can often spare.
-    least, usual = np.quantile(np.diff(stats.distribution(column).values), [0.002, 0.5])
+    gaps = np.sort(np.diff(stats.distribution(column).values))
+    least, usual = gaps[len(gaps) // 500], gaps[len(gaps) // 2]
     even = weights.std() <= UNEVENNESS * weights.mean() and usual < GAP_RATIO * least
     axis = stats.axis(column) if even else None
     return axis is not None and axis.on_grid and axis.n_values >= GRID_FILL * axis.n_bins
@@ -57,20 +59,18 @@ def with_time(model: AdditiveModel, stats: ColumnStats, column: int) -> Additive
     }
     model = model.changed(parts, (), strengths, TIME_STEPS)
     weak = [p for p in parts if p is not level and evidence_of(model, p) < SEASON_EVIDENCE]
-    return _without(model, weak)
+    return model.without(weak)
 
 
 def without_needless(model: AdditiveModel) -> AdditiveModel:
     """Drop the trends that have no evidence, and then the slopes that a trend can stand in for."""
     trends = [part for part in model.parts if part.kind == "trend"]
-    model = _without(model, [part for part in trends if evidence_of(model, part) < TREND_EVIDENCE])
+    if model.draft.exact and (plain := model.without(trends)).draft.exact:
+        return plain  # without noise, rounding error would count as evidence
+    model = model.without([part for part in trends if evidence_of(model, part) < TREND_EVIDENCE])
     columns = [part.columns[0] for part in trends if part in model.parts]
     slopes = [p for p in model.parts[1:] if isinstance(p, SlopeBasis) and p.columns[0] in columns]
-    return _without(model, [part for part in slopes if evidence_of(model, part) < TREND_EVIDENCE])
-
-
-def _without(model: AdditiveModel, weak: list[Basis]) -> AdditiveModel:
-    return model.changed(dropped=weak, n_steps=DROP_STEPS) if weak else model
+    return model.without([part for part in slopes if evidence_of(model, part) < TREND_EVIDENCE])
 
 
 def with_jumps(model: AdditiveModel, stats: ColumnStats, column: int) -> AdditiveModel:
@@ -78,14 +78,12 @@ def with_jumps(model: AdditiveModel, stats: ColumnStats, column: int) -> Additiv
     times, positions = np.unique(model.rows.column(column), return_inverse=True)
     needed, room = JUMP_EVIDENCE + np.log(len(times)), MOST_JUMPS
     while room and not model.draft.exact:
-        places = _likely_jumps(model, positions, np.count_nonzero(times == times), room)
+        places = _likely_jumps(model, positions, int(np.count_nonzero(times == times)), room)
         candidates = [jump(stats, column, times[j], times[j + 1]) for j in places]
         if not (chosen := candidates and choose(model, candidates, lambda _: needed, room)):
             break
-        model, room = (
-            model.changed(list(chosen), (), {p.name: s for p, s in chosen.items()}, JUMP_STEPS),
-            room - len(chosen),
-        )
+        strengths = {part.groups[0].name: strength for part, strength in chosen.items()}
+        model, room = model.changed(list(chosen), (), strengths, 1), room - len(chosen)
     return model
 
 
@@ -94,7 +92,8 @@ def _likely_jumps(model: AdditiveModel, positions: Array, n_times: int, most: in
     sums = np.array([np.bincount(positions, row) for row in model.gradients]).cumsum(axis=1)
     sizes = (sums[:, : n_times - 1] ** 2 / model.posterior.dispersion[:, None]).sum(axis=0)
     # A jump this close to an end, or to another, cannot be told from a passing outlier.
-    edge, places = max(n_times // 100, 5), []
+    edge = max(n_times // 100, 5)
+    places: list[int] = []
     sizes[:edge] = sizes[-edge:] = 0
     while len(places) < most and sizes.any():
         places.append(int(np.argmax(sizes >= (1 - 1e-9) * sizes.max())))
@@ -134,7 +133,7 @@ def with_dates(model: AdditiveModel, stats: ColumnStats, column: int) -> Additiv
         factor = replace(dates, table=np.eye(len(own) + 1, len(own)), values=np.sort(own))
         parts += [DateBasis((factor,), f"{label} of {name}", "dates")] * bool(own)
     strengths = {part.name: 0.1 / model.posterior.objective.count for part in parts}
-    return model.changed(parts, (), strengths, DATE_STEPS) if parts else model
+    return model.changed(parts, (), strengths) if parts else model
 
 
 def _consistent_size(residuals: Array, keys: Array) -> Array:

@@ -52,7 +52,7 @@ class Spline(BasisMap):
             )
         stats.check_columns(may_miss=True)
         numbers, categories = stats.schema.split(self.positions(stats))
-        curves = [curve(stats, column, int(n_knots)) for column in numbers]
+        curves = [curve(stats, f) for j in numbers if (f := knots(stats, j, int(n_knots)))]
         slopes = SlopeBasis.of(stats, numbers, held=numbers)
         effects = level_effects(stats, categories, "category", takes_missing=True)
         return Sum.of([slopes, *filter(None, curves), *missing_effects(stats, numbers), *effects])
@@ -158,12 +158,11 @@ def knots(stats: ColumnStats, column: int, n_knots: int = N_KNOTS) -> Knots | No
     return Knots.at_quantiles(column, present, n_knots, bool(stats.has_missing[column]))
 
 
-def curve(stats: ColumnStats, column: int, n_knots: int = N_KNOTS) -> CurveBasis | None:
+def curve(stats: ColumnStats, factor: Knots) -> CurveBasis | None:
     """Return what bends a column's line, unless it has two values only."""
-    factor = knots(stats, column, n_knots)
-    if factor is None or factor.n_terms < 2:
+    if factor.n_terms < 2:
         return None
-    return CurveBasis((factor,), f"curve of {stats.schema.names[column]}", "curve")
+    return CurveBasis((factor,), f"curve of {stats.schema.names[factor.column]}", "curve")
 
 
 def missing_effects(stats: ColumnStats, columns: Array) -> list[LevelBasis]:

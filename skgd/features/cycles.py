@@ -21,6 +21,8 @@ from skgd.features.waves import WaveBasis, new_waves
 # Waves closer than this, in cycles per span, cannot be told apart and grow to cancel each other.
 SEPARATION = 1.0
 MAX_CYCLES, MAX_HARMONICS = 500, 100
+# More waves go on lowering the error on tides, but time grows with their square.
+MAX_WAVES = 80
 # A deep search takes some milliseconds per column, so it is for up to so many.
 DEEP_COLUMNS = 3
 
@@ -113,6 +115,8 @@ class CycleBasis(WaveBasis, tag="cycles"):
     harmonics: int | None = 1
     #: Of the columns, until the search is done.
     axes: dict[int, Axis] = field(default_factory=dict)
+    #: The most that the data's support can bring in.
+    most_waves: int = MAX_WAVES
 
     kind = "cycle"
 

@@ -92,10 +92,7 @@ class Knots(Factor, tag="knots"):
             cells = inner.searchsorted(x, "right")
         upper = x - self.knots.take(cells)
         upper /= self._gaps.take(cells)
-        lower = 1 - upper.clip(0, 1, out=upper)
-        if np.isnan(upper.sum()):
-            lower, upper = np.nan_to_num(lower), np.nan_to_num(upper)
-        return Interpolated(cells, (0, 1), [lower, upper], self.table)
+        return Interpolated.between(cells, upper.clip(0, 1, out=upper), self.table)
 
     def text(self, values: Array, name: str, digits: int, missing: float = 0.0) -> str:
         # A knot between equal values can go, and one near its neighbour needs more digits.
@@ -150,10 +147,19 @@ class Levels(Factor, tag="levels"):
         return few.standardised(distribution)
 
     def at(self, x: Array) -> Interpolated:
-        cells = self.values.searchsorted(x)
+        # Bisection takes ten times as long as a cast, whose result is checked anyway.
+        with np.errstate(invalid="ignore"):
+            cells = x.astype(np.intp) if self._are_codes else self.values.searchsorted(x)
         found = self.values.take(cells, mode="clip")
-        cells[(found != x) & ~(np.isnan(found) & np.isnan(x))] = len(self.values)
+        if (other := found != x).any():
+            missing = len(self.values) - np.isnan(self.values[-1:]).sum()
+            cells[other] = np.where(np.isnan(x[other]), missing, len(self.values))
         return Interpolated(cells, (0,), [None], self.table)
+
+    @cached_property
+    def _are_codes(self) -> bool:
+        """Whether each value is its own cell, as a category's are unless one never came."""
+        return not (np.abs(self.values - np.arange(len(self.values))) > 0).any()
 
     def conditions(self, name: str) -> list[str]:
         return [

@@ -59,11 +59,8 @@ class Periodic(Factor, tag="periodic"):
 
     def at(self, x: Array) -> Interpolated:
         places = self.phases(x) * self.n_cells
-        cells = np.nan_to_num(places).astype(np.intp).clip(0, self.n_cells - 1)
-        upper = places - cells
-        return Interpolated(
-            cells, (0, 1), [np.nan_to_num(1 - upper), np.nan_to_num(upper)], self.table
-        )
+        cells = np.fmax(places, 0).astype(np.intp).clip(0, self.n_cells - 1)
+        return Interpolated.between(cells, places - cells, self.table)
 
     def text(self, values: Array, name: str, digits: int) -> str:
         heights, local, n = (

@@ -54,6 +54,13 @@ class BlockDiagonal(Curvature):
         variances[self.places] = np.einsum("kij,kij->kj", self.roots, self.roots)
         return variances
 
+    def uncentred(self, totals: Array) -> Array:
+        """Return each output's matrix for its intercept, whose curvature is given, and the core."""
+        means = np.pad(self.means[:, self.core], [(0, 0), (1, 0)], constant_values=1)
+        matrices = (totals[:, None] * means)[:, :, None] * means[:, None]
+        matrices[:, 1:, 1:] += self.matrices
+        return matrices
+
     def dot(self, vector: Array) -> Array:
         gathered = self.gather(vector, self.means)
         product = self.centred * gathered
