@@ -19,18 +19,18 @@ def is_dense(matrix: Matrix) -> bool:
     return isinstance(matrix, np.ndarray)
 
 
-def formed(matrix: Matrix) -> Matrix:
-    """Return a dense or a sparse matrix."""
-    return matrix.formed() if isinstance(matrix, Interpolated) else matrix
+def formed(matrix: Matrix, dtype: Any = np.float64) -> Matrix:
+    """Return a dense or a sparse matrix. If it has to be made, it gets the `dtype`."""
+    return matrix.formed(dtype) if isinstance(matrix, Interpolated) else matrix
 
 
 def by_cells(matrix: Matrix) -> bool:
     return isinstance(matrix, Interpolated) and matrix.by_cells
 
 
-def for_products(matrix: Matrix) -> Matrix:
+def for_products(matrix: Matrix, dtype: Any = np.float64) -> Matrix:
     """Return the form in which products with other terms are quickest."""
-    return matrix if by_cells(matrix) else formed(matrix)
+    return matrix if by_cells(matrix) else formed(matrix, dtype)
 
 
 def dense(matrix: Matrix) -> Array:

@@ -103,13 +103,6 @@ def _product(design: Design, loss: Loss, theta: Array, vector: Array, block: Blo
 
 def leverages(terms: Terms, curvature: BlockDiagonal) -> Array:
     """Return ``t·P⁻¹·t`` per output and row, where t is the row's terms with a leading 1."""
-    matrix, variances = dense(terms.joined()), curvature.variances()
-    results, scaled = [], np.empty(matrix.shape, np.float32)  # twice as fast, and exact enough
-    for means, root, first, own in zip(
-        curvature.means, curvature.roots, curvature.intercepts, curvature.places, strict=True
-    ):
-        scale = np.sqrt(variances[own])
-        np.multiply(matrix - means[1:], scale, out=scaled)
-        whitened = scaled @ np.float32(root.T / np.where(scale > 0, scale, 1)[:, None])
-        results.append(variances[first] + np.einsum("ij,ij->i", whitened, whitened))
-    return np.array(results)
+    matrix, own = dense(terms.joined()), curvature.variances()[curvature.intercepts]
+    whitened = (curvature.whitened(output, matrix) for output in range(len(own)))
+    return own[:, None] + [np.einsum("ij,ij->i", rows, rows) for rows in whitened]

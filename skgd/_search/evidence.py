@@ -12,7 +12,17 @@ from functools import partial
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from skgd._data import cross_products, dense, gram, row_slices, slice_rows, spread, stack, total
+from skgd._data import (
+    cross_products,
+    dense,
+    formed,
+    gram,
+    row_slices,
+    slice_rows,
+    spread,
+    stack,
+    total,
+)
 from skgd._search.additive import AdditiveModel
 from skgd._search.strengths import greatest_variance
 from skgd._types import Array
@@ -105,7 +115,7 @@ def excess_noise(model: AdditiveModel, terms: Array) -> Array:
         core = stack(model.core_terms(rows)) * model.core_scales
         for k, root in enumerate(curvature.roots):
             g, h = gradients[k, rows], curvatures[k, rows]
-            whitened = (core - curvature.means[k, curvature.core]) @ root.T
+            whitened = curvature.whitened(k, core)
             leverage = np.einsum("ij,ij->i", whitened, whitened) * h / copies[rows] / count
             noise = (g / np.maximum(1 - leverage, 0.05)) ** 2 / copies[rows]
             influence = (whitened @ root[:, own]) ** 2
@@ -182,7 +192,7 @@ def _sums(model: AdditiveModel, candidates: Sum, per_row: Array, rows: slice) ->
     X, per_row = slice_rows(model.rows.X, rows), per_row[:, :, rows]
     terms = np.empty((X.shape[0], candidates.n_terms), np.float32)
     for part, span, _ in candidates.layout:
-        terms[:, span] = dense(part.expand(X, part.params).terms)
+        terms[:, span] = dense(formed(part.expand(X, part.params).terms, np.float32))
     posterior, core = model.posterior, model.core_terms(rows)
     distinct = 1 if posterior.objective.loss.quadratic else per_row.shape[1]
     means = posterior.curvature.means[:, posterior.curvature.core] / model.core_scales

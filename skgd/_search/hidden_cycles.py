@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,8 @@ ALIASED = 0.7
 LEAST_SHARE = 0.015
 # What a calendar leaves is mostly the sidebands of its shapes, so only so many waves are sought.
 WAVES_BESIDE_SEASONS = 12
+# A wave within so many cycles per span of a harmonic of such a shape is that harmonic.
+SAME_TURNS = 0.15
 # So many peaks of a periodogram are looked at.
 PEAKS = 20
 # Rows are clumped if, in so many stretches of their range, two fall together this much more often
@@ -104,7 +107,7 @@ def _search_column(
     count = model.posterior.objective.count * kept.mean()
     task = Task(stats, SquaredError(), Outputs(len(z)), Penalty(), Options(), np.empty(0), count)
     cycles = replace(Cycles(0, harmonics="auto").basis(stats), n_wanted=None, axes={0: axis})  # type: ignore[type-var]
-    if any(part.kind == "season" and part.columns[0] == column for part in model.parts):
+    if _seasons(model, column):
         cycles = replace(cycles, most_waves=WAVES_BESIDE_SEASONS)  # type: ignore[type-var]
     draft = search(task, Sum((LinearBasis(np.arange(1), True), cycles)))[1]
     assert draft is not None
@@ -167,6 +170,18 @@ def _is_beyond_curves(frequency: float, values: Distribution) -> bool:
     return np.abs(np.exp(1j * near[:, None] * x).mean(axis=1)).max() < ALIASED
 
 
+def _seasons(model: AdditiveModel, column: int) -> list[Any]:
+    return [part for part in model.parts if part.kind == "season" and part.columns[0] == column]
+
+
+def _draws(season: Any, wave: Array) -> bool:
+    """Whether a wave is one of the harmonics of a calendar's shape."""
+    period = season.factors[0].period
+    order = wave["frequency"] * period / (2 * np.pi)
+    nearest = np.clip(np.rint(order), 1, season.n_terms // 2)
+    return abs(order - nearest) * wave["span"] / period < SAME_TURNS
+
+
 def _with_confirmed(
     model: AdditiveModel, found: CycleBasis, stats: ColumnStats, n_columns: int, doubt: float
 ) -> AdditiveModel:
@@ -174,6 +189,9 @@ def _with_confirmed(
     (column,), waves = found.columns, found.waves
     values, fundamentals = stats.distribution(column), np.flatnonzero(waves["order"] == 1)
     beyond = [j for j in fundamentals if _is_beyond_curves(waves["frequency"][j], values)]
+    beyond = [
+        j for j in beyond if not any(_draws(part, waves[j]) for part in _seasons(model, column))
+    ]
     found = found.only(np.isin(waves["parent"], beyond))
     if not found.n_terms:
         return model
@@ -182,16 +200,25 @@ def _with_confirmed(
     grown = model.changed([held], curves, n_steps=3 if model.task.loss.quadratic else 6)
     if curves and not grown.draft.exact and (chosen := choose(grown, curves, lambda _: 0, 1)):
         grown = grown.changed(curves, (), {curves[0].groups[0].name: chosen[curves[0]]}, 2)
-    start, waves = grown.start_of(held), found.waves
-    confirmed = np.zeros(len(waves), dtype=bool)
-    excess = excess_noise(grown, start + np.arange(found.n_terms))
-    for parent in np.unique(waves["parent"]):
-        terms = start + np.flatnonzero((waves["parent"] == parent).repeat(2))
-        turns = waves["frequency"][parent] * waves["span"][parent] / (2 * np.pi)
-        needed = threshold(FALSE_ALARM / n_columns / turns, len(terms) * grown.draft.freedom)
-        confirmed[waves["parent"] == parent] = (
-            wald_evidence(grown, terms) > doubt * needed * excess[terms - start].mean()
-        )
+    confirmed = _confirmed(grown, held, FALSE_ALARM / n_columns, doubt)
     if confirmed.all():
         return grown
     return model.changed([found.only(confirmed).held()], n_steps=3) if confirmed.any() else model
+
+
+def _confirmed(model: AdditiveModel, cycles: CycleBasis, chance: float, doubt: float) -> Array:
+    """Mark the waves of the cycles whose strongest wave has the evidence.
+
+    Harmonics add none: they were picked among many, and the test takes the noise to be white.
+    """
+    waves, start = cycles.waves, model.start_of(cycles)
+    sizes = np.linalg.norm(cycles.phasors(model.coefficients[cycles]), axis=0)
+    parents = np.unique(waves["parent"])
+    strongest = (sizes * (waves["parent"] == parents[:, None])).argmax(axis=1)
+    terms = start + 2 * strongest[:, None] + np.arange(2)
+    turns = (waves["frequency"] * waves["span"])[parents] / (2 * np.pi)
+    needed = doubt * threshold(chance / turns, 2 * model.draft.freedom)
+    evidence = np.array([wald_evidence(model, own) for own in terms])
+    if (evidence > needed).any():
+        needed *= excess_noise(model, terms.ravel()).reshape(terms.shape).mean(axis=1)
+    return np.isin(waves["parent"], parents[evidence > needed])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skgd._data import Distribution, dense
+from skgd._data import Distribution, gram
 from skgd._search.additive import AdditiveModel
 from skgd._search.evidence import log_bayes_factor, variance_grid
 from skgd._types import Array
@@ -18,8 +18,9 @@ from skgd.features.tables import TableBasis
 PAIR_TERMS = 36
 # The most important so many sides are screened with all their terms, and so many with one.
 SCREENED_FULLY, SCREENED = 20, 200
-# The exact test takes time with the square of its terms, so a round proposes about so many.
-PROPOSED_TERMS = 300
+# The exact test takes time with the square of its terms, so a round proposes about so many at most,
+# and at most so many times what the last round took.
+PROPOSED_TERMS, GROWTH = 300, 3
 # The screen counts this share of a pair's curvature. Where columns are related, the model's terms
 # absorb the rest, and counting it all would hide the best pairs.
 UNABSORBED = 0.3
@@ -59,39 +60,38 @@ class PairScreen:
         widths = [side.width if i < SCREENED_FULLY else 1 for i, side in enumerate(self.sides)]
         self.starts = np.cumsum([0, *widths[:-1]])
         narrow = (side.factor.first(width) for side, width in zip(ranked, widths, strict=True))
-        self.terms = np.hstack(
-            [np.empty((model.rows.n_rows, 0)), *(dense(f.terms(model.rows.X)) for f in narrow)]
-        )
+        self._last: list[TableBasis] = []
+        empty = np.empty((model.rows.n_rows, 0), np.float32)
+        self.terms = np.hstack([empty, *(f.terms(model.rows.X).formed(np.float32) for f in narrow)])
 
     def best(self, model: AdditiveModel, least: float) -> list[TableBasis]:
         """Return the pairs, not yet in the model, that may have more evidence than `least`."""
         if len(self.sides) < 2:
             return []
-        terms, squares = self.terms, self.terms**2
-        variances, evidence = variance_grid(model)[::-4], np.zeros(1)
+        terms, variances, evidence = self.terms, variance_grid(model)[::-4], np.zeros(1)
         for g, h, dispersion in zip(
             model.gradients, model.curvatures, model.posterior.dispersion, strict=True
         ):
-            # In units of the greatest variance, the logarithms can be taken in float32.
-            gains, bends = (
-                ((terms.T * g) @ terms) ** 2 / dispersion,
-                UNABSORBED * (squares.T * h) @ squares,
+            # In units of the greatest variance all this fits in a float32, which is twice as fast.
+            g, h = np.float32(
+                [g * np.sqrt(variances[0] / dispersion), h * variances[0] * UNABSORBED]
             )
-            # In units of the greatest variance, the logarithms can be taken in float32.
-            unit = variances[0]
+            gains, bends = ((terms.T * g) @ terms) ** 2, gram(terms**2 * np.sqrt(h)[:, None])
             factors = log_bayes_factor(
-                *(a.astype(np.float32) for a in (gains * unit, bends * unit, variances / unit))
+                gains, np.float32(bends), np.float32(variances / variances[0])
             )
             evidence = evidence + np.add.reduceat(
                 np.add.reduceat(factors, self.starts, 1), self.starts, 2
             )
         promise = np.triu(np.max(evidence, axis=0).round(6), 1)
         taken = {group.name for part in model.parts for group in part.groups}
+        room = min(
+            PROPOSED_TERMS,
+            GROWTH * sum(p.n_terms for p in self._last if p in model.parts) or np.inf,
+        )
         pairs: list[TableBasis] = []
         for place in np.argsort(-promise, axis=None, kind="stable"):
-            if sum(p.n_terms for p in pairs) >= PROPOSED_TERMS or not promise.flat[place] > max(
-                least, 0
-            ):
+            if sum(p.n_terms for p in pairs) >= room or not promise.flat[place] > max(least, 0):
                 break
             a, b = sorted(
                 (self.sides[i] for i in divmod(place, len(promise))),
@@ -99,6 +99,7 @@ class PairScreen:
             )
             if f"{a.name} × {b.name}" not in taken and a.rival != b.name and b.rival != a.name:
                 pairs.append(_pair(a, b))
+        self._last = pairs
         return pairs
 
 

@@ -54,6 +54,14 @@ class BlockDiagonal(Curvature):
         variances[self.places] = np.einsum("kij,kij->kj", self.roots, self.roots)
         return variances
 
+    def whitened(self, output: int, terms: Array) -> Array:
+        """Return rows of `core` terms where the matrix is the identity, in float32 for speed."""
+        root = self.roots[output]
+        scale = np.sqrt(np.einsum("ij,ij->j", root, root))
+        scaled = np.empty(terms.shape, np.float32)
+        np.multiply(terms - self.means[output, self.core], scale, out=scaled)
+        return scaled @ (root.T / np.where(scale > 0, scale, 1)[:, None]).astype(np.float32)
+
     def uncentred(self, totals: Array) -> Array:
         """Return each output's matrix for its intercept, whose curvature is given, and the core."""
         means = np.pad(self.means[:, self.core], [(0, 0), (1, 0)], constant_values=1)
