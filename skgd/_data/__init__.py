@@ -15,6 +15,7 @@ from skgd._data.column_stats import (
 from skgd._data.grams import StackedQR, cross_products, gram, weighted_gram, weighted_grams
 from skgd._data.interpolated import Interpolated
 from skgd._data.matrices import (
+    NARROW,
     by_cells,
     dense,
     dot,

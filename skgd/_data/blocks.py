@@ -59,7 +59,7 @@ class Cut(NamedTuple):
         if n_rows * total <= SMALLEST_SPLIT * room or n_rows == 1:
             return cls(1, 1)
         mostly_terms = width > 4 * n_columns
-        if mostly_terms and n_rows <= min(KEPT_ROWS, KEPT_GROWTH * room // total):
+        if width > 2 * n_columns and n_rows <= min(KEPT_ROWS, KEPT_GROWTH * room // total):
             return cls(2, 2)
         room = int(room * TERMS_GROWTH) if mostly_terms else room
         size = max(room // total, min(WIDE_ROWS, WIDE_GROWTH * BLOCK_VALUES // total), 1)

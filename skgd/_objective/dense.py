@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from skgd._caching import cached_property
-from skgd._data import Block, MemoryRows, Rows
+from skgd._data import Block, Rows
 from skgd._model import Design, Information
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.objective import Objective
@@ -32,6 +32,8 @@ AMPLE_ROWS, AMPLE_COST = 100, 2.5
 TYPICAL, CURVATURE_PER_TERM = 2.7, 1.5
 # The reciprocal condition numbers down to which each precision gives a useful Newton step.
 USABLE = {np.float32: 1e-6, np.float64: 1e-12}
+# Down to this one, standard errors keep three digits or more in float32.
+FLOAT32_INFORMATION = 3e-5
 # Products of four values within so many powers of ten of 1 fit in a float32.
 FLOAT32_POWERS = 5
 # Standard errors come from all rows up to so many. Of more, from a sample of so many, or so many
@@ -46,6 +48,8 @@ class DenseObjective(Objective):
         super().__post_init__()
         #: The summed curvature of a quadratic, once it has been needed.
         self._constant: Array | None = None
+        #: That of the last matrix, which tells the precision that the next one needs.
+        self._conditioning = np.nan
         size, width = self.design.size, self.design.shape[1]
         # With fewer rows than parameters the factorisation is the cost, and every step has one.
         if self.n_rows * size**2 > CHEAP and self.n_rows > size:
@@ -73,7 +77,8 @@ class DenseObjective(Objective):
             and self.curvature_costs[1]
             and not (self.quadratic and self.n_rows <= EXACT_ROWS)
         ):
-            for dtype in list(USABLE)[not self._fits_float32 :]:
+            too_fine = not self._fits_float32 or self._conditioning < USABLE[np.float32]
+            for dtype in list(USABLE)[too_fine:]:
                 if found := self._gram(theta, free, *self._sample, dtype, exact=False):
                     return found
         found = self._gram(theta, free, self.rows, self.weight, np.float64, exact=True)
@@ -81,18 +86,21 @@ class DenseObjective(Objective):
 
     def information(self, theta: Array) -> Information:
         matrix = self._constant if self.quadratic else None
+        coarse = self.curvature_costs[1] and self._conditioning > FLOAT32_INFORMATION
+        dtype = np.float32 if coarse and self._fits_float32 else np.float64
         if matrix is None and self.n_rows > EXACT_ROWS:
-            matrix = self._sampled_information(theta)
+            matrix = self._sampled_information(theta, dtype)
         if matrix is None:
-            matrix = self._information(self.rows, theta, np.float64)
+            matrix = self._information(self.rows, theta, dtype)
         matrix = matrix + self.past.curvature if self.past else matrix
         return Information(np.arange(self.design.size)[None], matrix[None])
 
-    def _sampled_information(self, theta: Array) -> Array | None:
+    def _sampled_information(self, theta: Array, dtype: Any) -> Array | None:
         """Return that of a sample whose two halves agree on every parameter, if there is one."""
         size: float = max(INFORMATION_ROWS, INFORMATION_ROWS_PER_TERM * self.design.shape[1])
         while not self.past and 1.5 * size <= self.n_rows:
-            a, b = self._information_of_halves(self.rows.sample(int(size)), theta)
+            halves = self.rows.sample(int(size)).alternating()
+            a, b = (self._information(h, theta, dtype) * (self.weight / h.weight) for h in halves)
             first, second = (
                 np.append(m[0, 0], (m.diagonal() - m[0] ** 2 / m[0, 0])[1:]) for m in (a, b)
             )
@@ -101,17 +109,6 @@ class DenseObjective(Objective):
                 return (a + b) / 2
             size *= 2 * (gap / AGREEMENT) ** 2  # the gap falls as the root of the size
         return None
-
-    def _information_of_halves(self, rows: MemoryRows, theta: Array) -> tuple[Array, Array]:
-        for dtype in list(USABLE)[not self._fits_float32 :]:
-            a, b = (
-                self._information(h, theta, dtype) * (self.weight / h.weight)
-                for h in rows.alternating()
-            )
-            whole = Gram((a + b) / 2 + np.diag(self.weight * self.net.ridge))
-            if whole.conditioning(~self.frozen) > 30 * USABLE[dtype]:
-                break
-        return a, b
 
     def _information(self, rows: Rows, theta: Array, dtype: Any) -> Array:
         design, loss = self.design, self.loss.expected()
@@ -190,7 +187,8 @@ class DenseObjective(Objective):
                 hessian[tail, : tail.start] = hessian[: tail.start, tail].T
                 if (full := Gram(hessian, exact)).conditioning(free) > USABLE[dtype]:
                     return full
-        return plain if plain.conditioning(free) > USABLE[dtype] or (damped and exact) else None
+        self._conditioning = plain.conditioning(free)
+        return plain if self._conditioning > USABLE[dtype] or (damped and exact) else None
 
     def _root(self, theta: Array) -> Root:
         design, loss = self.design, self.loss

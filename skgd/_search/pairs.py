@@ -73,13 +73,11 @@ class PairScreen:
             model.gradients, model.curvatures, model.posterior.dispersion, strict=True
         ):
             # In units of the greatest variance all this fits in a float32, which is twice as fast.
-            g, h = np.float32(
-                [g * np.sqrt(variances[0] / dispersion), h * variances[0] * UNABSORBED]
-            )
-            gains, bends = ((terms.T * g) @ terms) ** 2, gram(terms**2 * np.sqrt(h)[:, None])
-            factors = log_bayes_factor(
-                gains, np.float32(bends), np.float32(variances / variances[0])
-            )
+            per_row = g * np.sqrt(variances[0] / dispersion), np.sqrt(h * variances[0] * UNABSORBED)
+            pulls, roots = np.array(per_row, np.float32)
+            gains, bends = ((terms.T * pulls) @ terms) ** 2, gram(terms**2 * roots[:, None])
+            shares = (variances / variances[0]).astype(np.float32)
+            factors = log_bayes_factor(gains, bends.astype(np.float32), shares)
             evidence = evidence + np.add.reduceat(
                 np.add.reduceat(factors, self.starts, 1), self.starts, 2
             )

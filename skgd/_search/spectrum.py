@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft
 
 from skgd._caching import cached_property
-from skgd._data import SLOWEST, Axis, Block, MemoryRows, spread
+from skgd._data import SLOWEST, Axis, Block, MemoryRows, row_slices, spread, total
 from skgd._model import Design
 from skgd._objective import Jacobian
 from skgd._search.draft import Draft
@@ -23,6 +23,8 @@ from skgd.losses import Loss
 OVERSAMPLING = 4
 # Bins held at once, over all columns and outputs.
 MAX_BINS = 2**19
+# So many outputs are transformed together, which takes less than half the time per output.
+TOGETHER = 4
 # Residuals held at once.
 CHUNK_VALUES = 2**18
 # So many of the highest values may be signal, and are left out of a noise level.
@@ -62,18 +64,11 @@ class Spectrum:
         length = fft.next_fast_len(fineness * axis.n_bins, real=True)
         step = axis.n_bins / length
         n_kept = min(int(axis.top / step) + 2, length // 2 + 1)
-        power, squares = np.zeros(n_kept, np.float32), np.zeros(n_kept * phased, np.complex64)
-        levels = unit**2
-        for output, own in enumerate(sums):  # one at a time, to spare memory
-            size = float(np.abs(own).max()) or 1.0
-            values = fft.rfft((own / size).astype(np.float32, copy=False), length)[:n_kept]
-            own_power = values.real**2 + values.imag**2
-            noise, n_level = noise_level(own_power[fineness::fineness], SIGNALS)
-            level = max(float(noise), 1e-20)
-            power += own_power / (level * len(sums))
-            levels[output] *= level * size**2
-            if phased:
-                squares += values**2
+        transform = partial(_transform, length, n_kept, fineness, phased)
+        power, squares, levels, n_levels = total(
+            spread(transform, [sums[own] for own in row_slices(len(sums), TOGETHER)], 2)
+        )
+        levels, n_level, power = unit**2 * levels, n_levels[0], power / len(sums)
         return cls(column, axis, step, squares, levels, n_level, power, mass)
 
     @cached_property
@@ -121,6 +116,20 @@ class Spectrum:
     def trials(self, frequency: Array) -> Array:
         """Return how many tries a wave counts as, if each octave is as likely as any other."""
         return 2 * np.maximum(frequency, 1) * (1 + np.log(max(self.axis.top, 1)))
+
+
+def _transform(
+    length: int, n_kept: int, fineness: int, phased: bool, sums: Array
+) -> tuple[Array, Array, list[float], list[float]]:
+    """Return a `Spectrum`'s power and squares, added up over some outputs, and their levels."""
+    sizes = np.abs(sums).max(axis=1).astype(np.float64)
+    sizes[sizes == 0] = 1
+    values = fft.rfft(np.divide(sums, sizes[:, None], out=np.empty(sums.shape, np.float32)), length)[:, :n_kept]
+    powers = values.real**2 + values.imag**2
+    noise, n_level = noise_level(powers[:, fineness::fineness], SIGNALS)
+    levels = np.maximum(noise, 1e-20)
+    squares = np.square(values[:, : n_kept * phased]).sum(axis=0)
+    return (1 / levels).astype(np.float32) @ powers, squares, list(levels * sizes**2), [n_level]
 
 
 def noise_level(powers: Array, signals: int) -> tuple[Array, float]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skgd._caching import cached_property
-from skgd._data import ColumnStats, is_dense, shifted, stack, take_columns
+from skgd._data import NARROW, ColumnStats, is_dense, shifted, stack, take_columns
 from skgd._types import Array, Matrix
 from skgd.features.additive import level_effects
 from skgd.features.base import BasisMap
@@ -184,9 +184,22 @@ class QuadraticBasis(Basis, tag="quadratic"):
         X = self.linear.expand(X, params).terms
         if not is_dense(X):
             return Expansion(stack([X, self.products(X)])[:, self._order])
+        if self.bounds is None and not self.interactions:
+            return Expansion(self._with_squares(X))
         terms = np.empty((self.n_terms, len(X)))
         terms[self.positions[0]], terms[self.positions[1]] = X.T, self.products(X).T
         return Expansion(terms.T)
+
+    def _with_squares(self, X: Array) -> Array:
+        """Keep the layout of a wide X: to transpose it would take most of the time."""
+        order: Any = "F" if X.shape[1] <= NARROW or X.strides[0] < X.strides[1] else "C"
+        terms, squares = (
+            np.empty((len(X), self.n_terms), order=order),
+            np.subtract(X, self.centre, order=order),
+        )
+        np.subtract(np.square(squares, out=squares), self._at_shift, out=terms[:, ::2])
+        terms[:, 1::2] = X
+        return terms
 
     def products(self, X: Matrix) -> Matrix:
         """Return the terms of the pairs, given the linear terms."""
@@ -200,10 +213,7 @@ class QuadraticBasis(Basis, tag="quadratic"):
         if self.bounds is not None:
             centred.clip(*self.bounds[:, used, None], out=centred)
         centred -= self.centre[used, None]
-        if self.bounds is None and not self.interactions:
-            products = np.square(centred, out=centred)
-        else:
-            products = centred[used.searchsorted(left)] * centred[used.searchsorted(right)]
+        products = centred[used.searchsorted(left)] * centred[used.searchsorted(right)]
         products -= self._at_shift[:, None]
         return products.T
 
@@ -214,7 +224,7 @@ class QuadraticBasis(Basis, tag="quadratic"):
     def width(self, sparse: bool) -> int:
         if sparse:
             return self.pairs.shape[1] if self.bounds is not None or self.interactions else 0
-        return 2 * self.n_terms
+        return self.n_terms + self.pairs.shape[1]
 
     def scales(self, deviations: Array) -> Array:
         # The centred square of a balanced two-valued column is constant.

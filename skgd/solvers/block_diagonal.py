@@ -128,16 +128,16 @@ class BlockDiagonal(Curvature):
         ]
 
     def _roots(self, free: Array) -> Array:
-        roots = np.empty_like(self.matrices)
-        for own, matrix, root in zip(self.places, self.matrices, roots, strict=True):
-            scale = np.where(free[own], self.centred[own], np.inf) ** -0.5
-            jitter, failed = JITTER, len(own)
-            while failed and jitter < 1e3:  # LAPACK works in place on the transpose
-                np.multiply(matrix, scale, out=root)
-                root *= scale[:, None]
-                np.fill_diagonal(root, 1 + jitter)
-                failed, jitter = lapack.dpotrf(root.T, overwrite_a=True)[1], 100 * jitter
-            if len(own):
-                lapack.dtrtri(root.T, overwrite_c=True)
-                root *= scale
-        return roots
+        scales = np.where(free, self.centred, np.inf)[self.places] ** -0.5
+        roots, jitter = np.empty_like(self.matrices), JITTER
+        while roots.size and jitter < 1e3:
+            np.multiply(self.matrices, scales[:, None], out=roots)
+            roots *= scales[:, :, None]
+            np.einsum("kii->ki", roots)[:] = 1 + jitter
+            # LAPACK works in place on the transpose.
+            if not any(lapack.dpotrf(root.T, overwrite_a=True)[1] for root in roots):
+                for root in roots:
+                    lapack.dtrtri(root.T, overwrite_c=True)
+                break
+            jitter *= 100
+        return np.multiply(roots, scales[:, None], out=roots)

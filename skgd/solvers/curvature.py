@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular, svd
+from scipy.linalg import blas, lapack, solve_triangular, svd
 
 from skgd._types import Array
 
@@ -70,12 +71,15 @@ class Gram(Curvature):
     predictive = True
 
     def __init__(self, matrix: Array, exact: bool = True) -> None:
-        self.matrix = matrix
+        self._matrix = matrix
+        #: Corrections add ``left.T @ right``. On a large matrix that would cost as much as a step.
+        self._updates = np.empty((2, 0, len(matrix)))
         self.diagonal = matrix.diagonal()
         self.exact = exact
 
     def dot(self, vector: Array) -> Array:
-        return self.matrix @ vector
+        left, right = self._updates
+        return self._matrix @ vector + (right @ vector) @ left
 
     def conditioning(self, free: Array) -> float:
         """Return the reciprocal condition number, units aside; 0 if P is not positive definite."""
@@ -83,21 +87,26 @@ class Gram(Curvature):
         if not np.count_nonzero(free):
             return 1.0
         scale, scaled = self._scaled(free)
-        factor, failed = lapack.dpotrf(scaled)
+        norm = lapack.dlange("1", scaled)
+        factor, failed = lapack.dpotrf(scaled, clean=False, overwrite_a=True)
         if failed or not factor[-1, -1] < np.inf:
             return 0.0
         self._solver = free.tobytes(), _cholesky_solve(factor, scale)
-        return lapack.dpocon(factor, lapack.dlange("1", scaled))[0]
+        return lapack.dpocon(factor, norm)[0]
 
     def corrected(self, move: Array, change: Array) -> Gram:
         """Return the BFGS update, which turns `move` into the observed `change` of the gradient."""
-        expected = self.matrix @ move
+        expected, corrected = self.dot(move), copy(self)
         seen, foreseen = move @ change, move @ expected
+        corrected.exact = False
         if not seen > 1e-3 * foreseen > 0:  # it would leave the matrix nearly singular
-            return Gram(self.matrix, exact=False)
-        update = np.array([change, expected]).T.dot([change / seen, expected / -foreseen])
-        update += self.matrix
-        corrected = Gram(update, exact=False)
+            return corrected
+        update = np.array([[change, expected], [change / seen, expected / -foreseen]])
+        corrected.diagonal, corrected._solver = (
+            self.diagonal + update.prod(axis=0).sum(axis=0),
+            None,
+        )
+        corrected._updates = np.concatenate([self._updates, update], axis=1)
         if self._solver and len(move) > REFACTORED:
             key, solve = self._solver
             free = np.frombuffer(key, dtype=bool)
@@ -109,9 +118,11 @@ class Gram(Curvature):
         return corrected
 
     def _scaled(self, free: Array) -> tuple[Array, Array]:
-        scale = self.diagonal[free] ** -0.5
-        matrix = self.matrix if len(scale) == len(free) else self.matrix[free][:, free]
-        return scale, (matrix * scale * scale[:, None]).T  # LAPACK reads by columns
+        scale, (left, right) = self.diagonal[free] ** -0.5, self._updates
+        matrix = self._matrix + left.T @ right if len(left) else self._matrix
+        scaled = (matrix if len(scale) == len(free) else matrix[free][:, free]) * scale
+        scaled *= scale[:, None]
+        return scale, scaled.T  # LAPACK reads by columns
 
     def _factor(self, free: Array) -> Solve:
         scale, scaled = self._scaled(free)
@@ -131,7 +142,8 @@ def _bfgs_solve(solve: Solve, move: Array, change: Array, seen: float, vector: A
 
 
 def _cholesky_solve(factor: Array, scale: Array) -> Solve:
-    return lambda vector: scale * lapack.dpotrs(factor, scale * vector)[0]
+    """For one vector, ``dpotrs`` takes three times as long."""
+    return lambda vector: scale * blas.dtrsv(factor, blas.dtrsv(factor, scale * vector, trans=1))
 
 
 class Root(Curvature):

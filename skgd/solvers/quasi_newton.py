@@ -13,6 +13,8 @@ from skgd.solvers.problem import Point, Problem, Region
 STALE = 1e-3
 # About how many steps fresh curvature would still need.
 STEPS_ANYWAY = 4
+# Single steps vary too much to judge it before they have cost this share of new curvature.
+PATIENCE = 0.5
 # The distance from the optimum that these plans aim for: the default tolerance.
 GOAL = 1e-6
 
@@ -30,6 +32,8 @@ class Plan(NamedTuple):
     #: The loss where the curvature was taken, and whether new curvature may come from a sample.
     taken_at: float
     sampled: bool
+    #: The steps that the curvature has served before this one.
+    age: int = 0
 
 
 def planned(
@@ -63,9 +67,10 @@ def plan_step(
         stale = last.taken_at - point.value > STALE * problem.size_of(point.value)
         # If steps go on shrinking as the last did, would they be done in the time that it takes?
         steps = (sample_cost if stale and sampled else exact_cost) + STEPS_ANYWAY
+        young = last.age + 1 < PATIENCE * (steps - STEPS_ANYWAY)
         left = plan.length * np.float64(plan.length / max(last.length, plan.length)) ** steps
-        if left <= GOAL or 0 < plan.promise < negligible:
-            return plan
+        if young or left <= GOAL or 0 < plan.promise < negligible:
+            return plan._replace(age=last.age + 1)
         sampled &= stale
     curvature = problem.curvature(point.theta, free, sampled)
     return planned(problem, point, region, curvature, point.value, sampled)
