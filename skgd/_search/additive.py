@@ -116,6 +116,9 @@ class AdditiveModel:
         )
         order = np.r_[0, 1 + sources, 1 + self.n_terms + np.arange(new.n_terms)]
         weights = np.pad(self.draft.weights, [(0, 0), (0, new.n_terms)])
+        # The intercept takes over the mean of what is dropped.
+        means = old.moments.mean[: self.n_terms] - old.design.shift
+        weights[:, 0] += self.draft.weights[:, 1:] @ (means * ~stays)
         start = self.draft.start_for(objective, weights, order)
         data = self._carried_over(objective, sources, len(kept))
         posterior = Posterior.after_a_step(objective, start, data).refined(n_steps)

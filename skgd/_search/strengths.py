@@ -26,10 +26,12 @@ from skgd.solvers.quasi_newton import planned
 # Updates per Newton step: the fewest, and the most where they cost little beside its curvature.
 FEWEST_UPDATES, MOST_UPDATES = 2, 30
 # Strengths are settled once no update, and no step in standardised units, is larger than this.
-SETTLED = 2e-3
+SETTLED = 1e-2
 # The data's curvature is taken anew once the loss has changed by this share. The curvature of a
 # typical row has then changed by a sixth.
 STALE = 0.02
+# The noise collapses if one step divides its variance by this.
+COLLAPSE = 10
 # With so many rows per term, a penalty is slight.
 AMPLE_ROWS = 100
 # Each variance is pulled towards the typical one of its kind, by this many degrees of freedom.
@@ -92,14 +94,18 @@ class Posterior:
         return self.after_a_step(*with_strengths(self.objective, self.point, strengths), self.data)
 
     def refined(self, n_steps: int) -> Posterior:
-        """Update the strengths and take a step, up to so many times."""
-        for _ in range(n_steps):
+        """Update the strengths and take a step, up to so many times.
+
+        Steps in which the noise collapses do not count: the fit is on its way to being exact.
+        """
+        while n_steps:
             strengths, change = _updated(
                 self.objective, self.point, self.data.blocks, self.groups, self.dof, self.dispersion
             )
-            self = self.under(strengths)
+            before, self = self.dispersion.sum(), self.under(strengths)
             if max(self.length, change) < SETTLED:
                 break
+            n_steps -= not self.dispersion.sum() < before / COLLAPSE
         return self
 
 
@@ -250,7 +256,9 @@ def _newton_step(objective: Objective, point: Point, blocks: BlockDiagonal) -> t
     plan = planned(
         objective, point, objective.region(point.theta, point.gradient), curvature, 0, False
     )
-    return backtrack(objective, plan)[0], plan.length
+    # In centred terms the length, which sets the first rate, does not depend on a column's zero.
+    length = objective.distance(blocks.gather(plan.move, blocks.means), curvature)
+    return backtrack(objective, plan._replace(length=length))[0], length
 
 
 def _dispersion(objective: Objective, point: Point, dof: float) -> Array:

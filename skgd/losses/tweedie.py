@@ -39,18 +39,19 @@ class Tweedie(Loss):
 
     def evaluate(self, y: Array, scores: Array, w: Array | None) -> tuple[float, float, Array]:
         values, gradient = self._value_and_gradient(y.T, scores)
-        return weighted_sum(values.sum(axis=0), w), 0.0, gradient if w is None else gradient * w
+        return sum(weighted_sum(row, w) for row in values), 0.0, gradient if w is None else gradient * w
 
     def _value_and_gradient(self, y: Array, score: Array) -> tuple[Array, Array]:
         """Scores are measured from log y, unless y is 0, so that large targets lose no digits."""
-        a, b, is_zero = 2 - self.power, 1 - self.power, y == 0
-        base = y + is_zero
-        excess, size = score - np.log(base), 2 * base**a if a else 2.0
-        rising, falling = _exp(excess, a), _exp(excess, b)
+        a, b = 2 - self.power, 1 - self.power
+        positive = np.sign(y) if a > 0 else 1.0  # else no y is 0
+        base = y + (1 - positive) if a > 0 else y
+        excess, size = score - np.log(base), 2 * base if a == 1 else 2 * base**a if a else 2.0
+        rising, falling = _exp(excess, a), _exp(excess, b) * positive if b else positive
         # Each of the two is integrated from 0 or, where y is 0, from minus infinity.
-        gains = (rising - ~is_zero) / a if a else excess
-        losses = (falling - 1) / b if b else excess
-        return size * (gains - losses * ~is_zero), size * (rising - falling * ~is_zero)
+        gains = _over(rising - positive, a) if a else excess
+        losses = _over(falling - positive, b) if b else excess * positive
+        return size * (gains - losses), size * (rising - falling)
 
     def curvature(self, y: Array, score: Array) -> Array:
         p, expected = self.power, 2 * _exp(score, 2 - self.power) * np.ones(len(score))
@@ -85,3 +86,7 @@ class Tweedie(Loss):
 
 def _exp(x: Array, rate: float) -> Array | float:
     return np.exp(x if rate == 1 else rate * x) if rate else 1.0
+
+
+def _over(x: Array, rate: float) -> Array:
+    return x if rate == 1 else x * (1 / rate)
