@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit, ndtri, stdtrit
 
-from skgd._data import dense, dot, formed, row_slices, square_sums
+from skgd._data import dense, formed, row_slices, square_sums, stack, total
 from skgd._model.covariance import Covariance
 from skgd._model.model import Model
 from skgd._types import Array, Matrix
@@ -43,7 +43,7 @@ def standard_errors(model: Model) -> Array:
 def _squares_for_user(model: Model, positions: Array, moves: Array) -> Array:
     """Return, per parameter of the user's, the sum of the squares of what the moves do to it."""
     design, theta = model.design, model.theta
-    params, total = design.split(theta)[1], np.zeros(design.size)
+    params, squares = design.split(theta)[1], np.zeros(design.size)
     steps = (
         1e-4 * np.minimum(model.basis.limits().reach, 1e-4 * np.abs(params) + 1e-300)
         if len(params)
@@ -68,8 +68,8 @@ def _squares_for_user(model: Model, positions: Array, moves: Array) -> Array:
         weights[..., 0] += weights[..., 1:] @ design.constants
         weights[..., 1:] = design.basis.convert(weights[..., 1:], params, to_raw=True)
         shifts, own[:] = own @ by_params, 0
-        total += ((whole + shifts) ** 2).sum(axis=0)
-    return total
+        squares += ((whole + shifts) ** 2).sum(axis=0)
+    return squares
 
 
 def score_variances(model: Model, X: Matrix, output: int, contrast: Array | None = None) -> Array:
@@ -86,19 +86,20 @@ def score_variances(model: Model, X: Matrix, output: int, contrast: Array | None
     variances = np.zeros(n_rows)
     for positions, spanning, *_ in covariance.blocks:
         outputs, own = np.divmod(positions, design.shape[1])
-        is_param, moved = positions >= design.n_weights, np.zeros((len(spanning), n_rows))
+        is_param = positions >= design.n_weights
+        # A block has whole parts of the basis, for each of its outputs.
+        parts = [
+            p for p, s in zip(terms.parts, terms.spans, strict=True) if s.start in own[~is_param]
+        ]
+        moved = [
+            stack(parts or [np.empty((n_rows, 0))], factors[k], ones=True)
+            @ spanning[:, (outputs == k) & ~is_param].T
+            for k in sorted(set(factors) & set(outputs[~is_param].tolist()))
+        ]
         if slopes is not None and is_param.any():
-            moved += spanning[:, is_param] @ np.transpose(slopes)
-        for k in set(factors) & set(outputs[~is_param].tolist()):
-            here, moves = (outputs == k) & ~is_param, np.zeros((len(spanning), design.shape[1]))
-            moves[:, own[here]] = spanning[:, here]
-            products = (
-                dot(moves[:, s], formed(part), transposed=True)
-                for part, s in zip(terms.parts, terms.spans, strict=True)
-                if moves[:, s].any()
-            )
-            moved += (moves[:, :1] + sum(products)) * factors[k]
-        variances += np.einsum("ij,ij->j", moved, moved)
+            moved.append(slopes @ spanning[:, is_param].T)
+        if moved:
+            variances += square_sums(total(moved).T, None)
     rest, priors = (
         design.split(covariance.rest)[0][output],
         design.split(covariance.ridge)[0][output],

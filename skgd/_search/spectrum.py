@@ -124,7 +124,9 @@ def _transform(
     """Return a `Spectrum`'s power and squares, added up over some outputs, and their levels."""
     sizes = np.abs(sums).max(axis=1).astype(np.float64)
     sizes[sizes == 0] = 1
-    values = fft.rfft(np.divide(sums, sizes[:, None], out=np.empty(sums.shape, np.float32)), length)[:, :n_kept]
+    values = fft.rfft(
+        np.divide(sums, sizes[:, None], out=np.empty(sums.shape, np.float32)), length
+    )[:, :n_kept]
     powers = values.real**2 + values.imag**2
     noise, n_level = noise_level(powers[:, fineness::fineness], SIGNALS)
     levels = np.maximum(noise, 1e-20)

@@ -39,7 +39,11 @@ class Tweedie(Loss):
 
     def evaluate(self, y: Array, scores: Array, w: Array | None) -> tuple[float, float, Array]:
         values, gradient = self._value_and_gradient(y.T, scores)
-        return sum(weighted_sum(row, w) for row in values), 0.0, gradient if w is None else gradient * w
+        return (
+            sum(weighted_sum(row, w) for row in values),
+            0.0,
+            gradient if w is None else gradient * w,
+        )
 
     def _value_and_gradient(self, y: Array, score: Array) -> tuple[Array, Array]:
         """Scores are measured from log y, unless y is 0, so that large targets lose no digits."""
