@@ -1,6 +1,7 @@
 """Counts, amounts and claims: targets whose noise grows with their mean."""
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -88,9 +89,9 @@ class Tweedie(Loss):
         return NullModel(np.log(mean), unit, float(np.sum(unit**2 * mean ** (2 - self.power))))
 
 
-def _exp(x: Array, rate: float) -> Array | float:
+def _exp(x: Array, rate: float) -> Any:
     return np.exp(x if rate == 1 else rate * x) if rate else 1.0
 
 
-def _over(x: Array, rate: float) -> Array:
+def _over(x: Any, rate: float) -> Array:
     return x if rate == 1 else x * (1 / rate)
