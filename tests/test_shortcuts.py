@@ -1,6 +1,7 @@
 """Each shortcut gives the result of the plain way."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -9,6 +10,7 @@ from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier
 from skgd._model.design import Design
 from skgd._objective import dense, least_squares, task
 from skgd._search import forward
+from skgd._search.additive import AdditiveModel
 from skgd.features import Function
 from tests import data
 from tests.outputs import scores
@@ -69,3 +71,58 @@ def test_predict_refuses_a_missing_value_whatever_its_coefficient(l1, value, mes
     X[5, 2] = value
     with pytest.raises(ValueError, match=f"'x2'.*{message}"):
         model.predict(X)
+
+
+def shops(kind, n_outputs):
+    """Return a series with far values, a category and a curve, for which "auto" adds and drops."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "time": pd.date_range("2021-01-01", periods=900),
+            "shop": rng.choice(list("abcde"), 900),
+            "price": 1000 + rng.normal(size=900),
+        }
+    )
+    score = np.abs(X.price - 1000) * (1 + (X.shop == "a")) + 2 * (X.time.dt.day_of_week > 4)
+    y = score.to_numpy()[:, None] * np.arange(1, 1 + n_outputs) + rng.normal(size=(900, n_outputs))
+    return X, y.squeeze() if kind is GDLinearRegressor else np.digitize(
+        y[:, 0], [1, 2.5][:n_outputs]
+    )
+
+
+@pytest.mark.parametrize("kind", [GDLinearRegressor, GDNonlinearLogisticClassifier])
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_curvature_that_is_carried_over_is_that_of_the_rows(kind, n_outputs, monkeypatch):
+    carry, sizes = AdditiveModel._carried_over, []
+
+    def checked(model, objective, sources, n_kept):
+        carried = carry(model, objective, sources, n_kept)
+        terms = objective.design.expand(model.rows.X, np.empty(0)).joined()
+        for matrix, h in zip(carried.blocks.matrices, model.curvatures, strict=True):
+            expected = np.cov(terms.T, aweights=h, ddof=0) * h.sum() / objective.count
+            assert_allclose(matrix, expected, rtol=1e-7, atol=1e-8)
+        sizes.append(objective.design.size)
+        return carried
+
+    monkeypatch.setattr(AdditiveModel, "_carried_over", checked)
+    kind("auto").fit(*shops(kind, n_outputs), np.arange(900) % 3 + 0.5)
+    assert sizes
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_the_searchs_curvature_gives_the_same_fit_and_intervals(n_outputs, monkeypatch):
+    X, y = shops(GDLinearRegressor, n_outputs)
+    X, w = X.drop(columns="time"), np.arange(900) % 3 + 0.5
+    expected, skipped = GDLinearRegressor("auto").fit(X, y, w).predict_interval(X), []
+    monkeypatch.setattr(dense.DenseObjective, "adopt", lambda _, blocks: skipped.append(blocks))
+    assert_allclose(GDLinearRegressor("auto").fit(X, y, w).predict_interval(X), expected, atol=1e-7)
+    assert skipped
+
+
+@pytest.mark.parametrize("shape", [(3000, 400), (1500, 900)])
+def test_corrected_curvature_reaches_the_optimum_of_exact_steps(shape, monkeypatch):
+    X, y = data.classification(*shape)
+    model = GDNonlinearLogisticClassifier("linear", l2=1 / len(y))
+    expected = scores(model.fit(X, y), X)
+    monkeypatch.setattr(dense, "CHEAP", np.inf)
+    assert_allclose(scores(model.fit(X, y), X), expected, atol=1e-4)

@@ -33,8 +33,8 @@ class LeastSquares(Objective):
     def __post_init__(self) -> None:
         super().__post_init__()
         # The rows of R have the same sum of squared errors as the data, for any coefficients.
-        terms, self._targets = np.hsplit(self.root / np.sqrt(self.weight), [self.design.shape[1]])
-        self._terms = np.ascontiguousarray(terms)
+        root, width = self.root / np.sqrt(self.weight), self.design.shape[1]
+        self._terms, self._targets = root[:, :width].copy(), root[:, width:]
         self._transposed = self._terms.T
 
     def data_means(self, theta: Array) -> tuple[float, float, Array]:
@@ -89,12 +89,12 @@ class LeastSquares(Objective):
 def compressed_rows(rows: Rows, design: Design, moments: Moments) -> Array:
     """Return `LeastSquares.root`: from the moments if they have digits enough, else by QR."""
     n_terms = len(design.shift)
-    shift = np.append(design.shift, design.origin)
+    shift = np.concatenate([design.shift, design.origin])
     scale = np.sqrt(moments.variance * moments.weight)
     varies = moments.deviations > 0
     n_varying = np.count_nonzero(varies[:n_terms])
     scale = scale[varies]
-    correlation = moments.scatter[varies][:, varies] / scale / scale[:, None]
+    correlation = moments.scatter.compress(varies, 0).compress(varies, 1) / scale / scale[:, None]
     inner, outer = correlation[:n_varying, :n_varying], correlation[:n_varying, n_varying:]
 
     small = rows.n_rows * n_terms**2 < SMALL_WORK
@@ -102,7 +102,7 @@ def compressed_rows(rows: Rows, design: Design, moments: Moments) -> Array:
     factor, failed = lapack.dpotrf(inner)
     if n_varying == 0:
         explained = outer
-    elif not failed and lapack.dpocon(factor, np.abs(inner).sum(axis=0).max())[0] > least:
+    elif not failed and lapack.dpocon(factor, lapack.dlange("1", inner))[0] > least:
         explained = lapack.dtrtrs(factor, outer, trans=1)[0] if outer.size else outer
     else:
         values, axes = np.linalg.eigh(inner)
@@ -122,7 +122,8 @@ def compressed_rows(rows: Rows, design: Design, moments: Moments) -> Array:
     # Only the size of what the terms leave of each target matters.
     unexplained = np.sqrt(np.maximum(1 - (explained**2).sum(axis=0), 0))
     root = np.zeros((len(factor) + 2, 1 + len(shift)))
-    root[0] = np.sqrt(moments.weight) * np.append(1, (moments.anchor - shift) + moments.offset)
+    root[0] = np.sqrt(moments.weight)
+    root[0, 1:] *= (moments.anchor - shift) + moments.offset
     centred = np.zeros((len(factor) + 1, len(scale)))
     centred[:-1, :n_varying], centred[:-1, n_varying:] = factor, explained
     centred[-1, n_varying:] = unexplained

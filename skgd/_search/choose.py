@@ -14,6 +14,7 @@ from skgd._search.additive import AdditiveModel
 from skgd._search.auto import choose_terms
 from skgd._search.draft import Draft, best_start
 from skgd._search.forward import search
+from skgd._search.groups import weak_strength
 from skgd._search.leave_one_out import relaxed
 from skgd._search.loose_fit import loose_fit
 from skgd._search.scale import sharpened, with_first_scale, with_settled_scale
@@ -21,7 +22,6 @@ from skgd._search.strengths import (
     AMPLE_ROWS,
     Posterior,
     from_ample_rows,
-    weak_strength,
     with_strengths,
 )
 from skgd._search.time import with_jumps

@@ -24,7 +24,7 @@ from skgd._data import (
     total,
 )
 from skgd._search.additive import AdditiveModel
-from skgd._search.strengths import greatest_variance
+from skgd._search.groups import greatest_variance
 from skgd._types import Array
 from skgd.features.basis import Basis
 from skgd.features.sums import Sum

@@ -10,10 +10,10 @@ from skgd._objective import PLAIN_TERMS, SPARSE_MATRIX_LIMIT, Task
 from skgd._penalty import WEAK_PRIOR, Penalty
 from skgd._search.cycles import grow_cycles, prune_cycles
 from skgd._search.draft import Draft
+from skgd._search.groups import weak_strength
 from skgd._search.loose_fit import loose_fit
 from skgd._search.products import grow_products, prune_products
 from skgd._search.singles import is_decisive, place_single
-from skgd._search.strengths import weak_strength
 from skgd.features.sums import Sum
 
 Change = Callable[[Draft, int], Draft]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,9 +14,8 @@ from skgd._penalty import Penalty
 from skgd._schema import Schema
 from skgd._search.additive import AdditiveModel
 from skgd._search.candidates import FALSE_ALARM, standing_peaks
-from skgd._search.evidence import choose, excess_noise, wald_evidence
+from skgd._search.confirmation import is_beyond_curves, seasons_of, with_confirmed
 from skgd._search.forward import search
-from skgd._search.score_test import threshold
 from skgd._search.spectrum import OVERSAMPLING, Spectrum
 from skgd._search.standing import might_stand_out
 from skgd._types import Array
@@ -29,16 +27,10 @@ from skgd.losses import SquaredError
 # Among more than a few columns, those that are not time-like are searched up to this many cycles,
 # and need this many times the evidence. Neighbours on a map, say, are no independent rows.
 TABLE_CYCLES, TABLE_DOUBT = 256, 3
-# A wave must come round this often over the bulk of its column, or a curve can draw it as well.
-FEWEST_TURNS = 2
-# A wave whose correlation with a slow one is this high is its alias.
-ALIASED = 0.7
 # A cycle's variance must be this share of the noise's, or it is not worth its place in a formula.
 LEAST_SHARE = 0.015
 # What a calendar leaves is mostly the sidebands of its shapes, so only so many waves are sought.
 WAVES_BESIDE_SEASONS = 12
-# A wave within so many cycles per span of a harmonic of such a shape is that harmonic.
-SAME_TURNS = 0.15
 # So many peaks of a periodogram are looked at.
 PEAKS = 20
 # Rows are clumped if, in so many stretches of their range, two fall together this much more often
@@ -63,7 +55,7 @@ def with_cycles(
         )
         if found is not None:
             found = replace(found, takes_missing=True, saw_missing=bool(stats.has_missing[column]))
-            model = _with_confirmed(
+            model = with_confirmed(
                 model,
                 found,
                 stats,
@@ -107,7 +99,7 @@ def _search_column(
     count = model.posterior.objective.count * kept.mean()
     task = Task(stats, SquaredError(), Outputs(len(z)), Penalty(), Options(), np.empty(0), count)
     cycles = replace(Cycles(0, harmonics="auto").basis(stats), n_wanted=None, axes={0: axis})  # type: ignore[type-var]
-    if _seasons(model, column):
+    if seasons_of(model, column):
         cycles = replace(cycles, most_waves=WAVES_BESIDE_SEASONS)  # type: ignore[type-var]
     draft = search(task, Sum((LinearBasis(np.arange(1), True), cycles)))[1]
     assert draft is not None
@@ -147,7 +139,7 @@ def _is_promising(
     shares = replace(axis, n_bins=STRETCHES).sums(x, w[None] / w.sum())[0]
     if shares @ shares * STRETCHES < CLUMPED:  # else a cycle's own fringes pass for noise
         frequencies = frequencies[might_stand_out(spectrum, frequencies, powers, chance)]
-    return any(_is_beyond_curves(f * axis.unit, values) for f in frequencies)
+    return any(is_beyond_curves(f * axis.unit, values) for f in frequencies)
 
 
 def _independent_outputs(residuals: Array, w: Array) -> Array:
@@ -157,68 +149,3 @@ def _independent_outputs(residuals: Array, w: Array) -> Array:
     variances, axes = np.linalg.eigh(scatter / deviations / deviations[:, None])
     kept = np.flatnonzero(variances >= 1e-6 * variances[-1])[-MOST_OUTPUTS:]
     return (axes[:, kept] / np.sqrt(variances[kept] + 1e-150)).T / deviations
-
-
-def _is_beyond_curves(frequency: float, values: Distribution) -> bool:
-    """Whether a wave is not slow, nor the alias of a slow one on nearly even values."""
-    low, first, third, high = values.quantiles([0.05, 0.25, 0.75, 0.95])
-    turns = frequency * min(high - low, 2 * (third - first)) / (2 * np.pi)
-    if turns <= 4 * FEWEST_TURNS:
-        return turns > FEWEST_TURNS
-    x = values.quantiles(np.random.default_rng(0).random(500)) - values.values[0]
-    near = frequency * (1 + np.linspace(-1, 1, 13) * FEWEST_TURNS / turns)
-    return np.abs(np.exp(1j * near[:, None] * x).mean(axis=1)).max() < ALIASED
-
-
-def _seasons(model: AdditiveModel, column: int) -> list[Any]:
-    return [part for part in model.parts if part.kind == "season" and part.columns[0] == column]
-
-
-def _draws(season: Any, wave: Array) -> bool:
-    """Whether a wave is one of the harmonics of a calendar's shape."""
-    period = season.factors[0].period
-    order = wave["frequency"] * period / (2 * np.pi)
-    nearest = np.clip(np.rint(order), 1, season.n_terms // 2)
-    return abs(order - nearest) * wave["span"] / period < SAME_TURNS
-
-
-def _with_confirmed(
-    model: AdditiveModel, found: CycleBasis, stats: ColumnStats, n_columns: int, doubt: float
-) -> AdditiveModel:
-    """Keep the cycles that have evidence beside the curve or the trend, once that has made way."""
-    (column,), waves = found.columns, found.waves
-    values, fundamentals = stats.distribution(column), np.flatnonzero(waves["order"] == 1)
-    beyond = [j for j in fundamentals if _is_beyond_curves(waves["frequency"][j], values)]
-    beyond = [
-        j for j in beyond if not any(_draws(part, waves[j]) for part in _seasons(model, column))
-    ]
-    found = found.only(np.isin(waves["parent"], beyond))
-    if not found.n_terms:
-        return model
-    curves = [part for part in model.parts if part.kind == "curve" and part.columns[0] == column]
-    held = found.held()
-    grown = model.changed([held], curves, n_steps=3 if model.task.loss.quadratic else 6)
-    if curves and not grown.draft.exact and (chosen := choose(grown, curves, lambda _: 0, 1)):
-        grown = grown.changed(curves, (), {curves[0].groups[0].name: chosen[curves[0]]}, 2)
-    confirmed = _confirmed(grown, held, FALSE_ALARM / n_columns, doubt)
-    if confirmed.all():
-        return grown
-    return model.changed([found.only(confirmed).held()], n_steps=3) if confirmed.any() else model
-
-
-def _confirmed(model: AdditiveModel, cycles: CycleBasis, chance: float, doubt: float) -> Array:
-    """Mark the waves of the cycles whose strongest wave has the evidence.
-
-    Harmonics add none: they were picked among many, and the test takes the noise to be white.
-    """
-    waves, start = cycles.waves, model.start_of(cycles)
-    sizes = np.linalg.norm(cycles.phasors(model.coefficients[cycles]), axis=0)
-    parents = np.unique(waves["parent"])
-    strongest = (sizes * (waves["parent"] == parents[:, None])).argmax(axis=1)
-    terms = start + 2 * strongest[:, None] + np.arange(2)
-    turns = (waves["frequency"] * waves["span"])[parents] / (2 * np.pi)
-    needed = doubt * threshold(chance / turns, 2 * model.draft.freedom)
-    evidence = np.array([wald_evidence(model, own) for own in terms])
-    if (evidence > needed).any():
-        needed *= excess_noise(model, terms.ravel()).reshape(terms.shape).mean(axis=1)
-    return np.isin(waves["parent"], parents[evidence > needed])

@@ -7,7 +7,8 @@ import numpy as np
 from skgd._data import Block
 from skgd._model import Design
 from skgd._objective import Jacobian, leverages
-from skgd._search.strengths import CAP_OF_LOG_ODDS, Posterior
+from skgd._search.groups import CAP_OF_LOG_ODDS
+from skgd._search.strengths import Posterior
 from skgd._types import Array
 from skgd.losses import Loss
 from skgd.solvers.block_diagonal import BlockDiagonal

@@ -83,12 +83,13 @@ class Sum(Basis, tag="sum"):
         return np.concatenate([[], *(part.scales(deviations[t]) for part, t, _ in self.layout)])
 
     def reads(self) -> tuple[Array, Array] | None:
-        pairs = []
-        for part, terms, _ in self.layout:
+        terms, columns = [], []
+        for part, span, _ in self.layout:
             if (own := part.reads()) is None:
                 return None
-            pairs.append(np.add(own, [[terms.start], [0]]))
-        return tuple(np.hstack(pairs))
+            terms.append(own[0] + span.start)
+            columns.append(own[1])
+        return np.concatenate(terms), np.concatenate(columns)
 
     def with_params(self, params: Array) -> Sum:
         return Sum(tuple(part.with_params(params[own]) for part, _, own in self.layout))

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from skgd import GDLinearRegressor
 from skgd.features import Cosine, Cycles, Linear, Quadratic, Sine
+from skgd.features.factors import Levels
 from skgd.features.trig import STEP, sincos
 from tests import data
 
@@ -81,3 +82,14 @@ def test_the_table_of_sines_is_as_good_as_numpy():
     angles = np.random.default_rng(0).uniform(-7, 7, 10_000)
     values = sincos(angles / STEP)
     assert_allclose([values.real, values.imag], [np.sin(angles), np.cos(angles)], 0, atol=3e-15)
+
+
+@pytest.mark.parametrize("values", [[0, 1, 2], [0, 1, np.nan], [0, 2, 7], [3, np.nan], [np.nan]])
+def test_a_level_is_found_by_its_value_and_any_other_gets_the_last_cell(values):
+    levels = Levels(0, np.eye(len(values) + 1), np.array(values, float), tuple(values))
+    x = np.array([*values, np.nan, -1, 0.5, 2, 1e30])
+    expected = [
+        next((j for j, v in enumerate(values) if v == own or (v != v and own != own)), len(values))
+        for own in x
+    ]
+    assert levels.at(x).cells.tolist() == expected

@@ -45,7 +45,7 @@ def test_logistic_errors_and_intervals_match_statsmodels(settings):
     assert_allclose(model.predict_interval(X), peer.get_prediction().conf_int(alpha=0.1), atol=1e-5)
 
 
-@pytest.mark.parametrize("rare", [0.3, 1e-4])
+@pytest.mark.parametrize("rare", [0.3, 0.03, 1e-4])
 def test_many_rows_are_within_three_percent(rare):
     X, y = data.classification(150_000, 5)
     X[:, 4] = np.random.default_rng(5).random(len(y)) < rare

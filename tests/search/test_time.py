@@ -167,3 +167,10 @@ def test_products_of_maps():
     model, error = forecast(X, truth, 800, maps, noise=0.2)
     assert error < 0.2 * truth.std()
     assert_allclose(evaluated(model, X), model.predict(X), atol=0.01 * truth.std())
+
+
+@pytest.mark.parametrize(("period", "n_cycles"), [(365.2425 / 11, 1), (365.2425 / 11.5, 2)])
+def test_a_harmonic_of_the_year_is_no_cycle_of_its_own(period, n_cycles):
+    days = np.arange(1400)
+    y = 5 * np.cos(TAU * days / 365.2425) + 2 * np.sin(TAU * days / period) + data.noise(0, 1400, 0)
+    assert len(GDLinearRegressor("auto").fit(times(1400, "D"), y).cycles_) == n_cycles
