@@ -29,8 +29,9 @@ SETTLED = 1e-2
 # The data's curvature is taken anew once the loss has changed by this share. The curvature of a
 # typical row has then changed by a sixth.
 STALE = 0.02
-# The noise collapses if one step divides its variance by this.
-COLLAPSE = 10
+# While a step removes this share of the noise's variance, some group is far from its strength. For
+# that there are up to so many more steps.
+FALL, EXTRA_STEPS = 0.1, 6
 # With so many rows per term, a penalty is slight.
 AMPLE_ROWS = 100
 # Each variance is pulled towards the typical one of its kind, by this many degrees of freedom.
@@ -83,18 +84,15 @@ class Posterior:
         return self.after_a_step(*with_strengths(self.objective, self.point, strengths), self.data)
 
     def refined(self, n_steps: int) -> Posterior:
-        """Update the strengths and take a step, up to so many times.
-
-        Steps in which the noise collapses do not count: the fit is on its way to being exact.
-        """
-        while n_steps:
+        """Update the strengths and take a step, so many times, or more while the noise falls."""
+        for done in range(1, 1 + n_steps + EXTRA_STEPS * bool(n_steps)):
             strengths, change = _updated(
                 self.objective, self.point, self.data.blocks, self.groups, self.dof, self.dispersion
             )
             before, self = self.dispersion.sum(), self.under(strengths)
-            if max(self.length, change) < SETTLED:
+            falling = self.dispersion.sum() < (1 - FALL) * before
+            if max(self.length, change) < SETTLED or (done >= n_steps and not falling):
                 break
-            n_steps -= not self.dispersion.sum() < before / COLLAPSE
         return self
 
 
