@@ -29,9 +29,9 @@ SETTLED = 1e-2
 # The data's curvature is taken anew once the loss has changed by this share. The curvature of a
 # typical row has then changed by a sixth.
 STALE = 0.02
-# While a step removes this share of the noise's variance, some group is far from its strength. For
-# that there are up to so many more steps.
-FALL, EXTRA_STEPS = 0.1, 6
+# While a step removes the first share of the loss, or adds the second to the degrees of freedom,
+# some group is far from its strength. For that there are up to so many more steps.
+FALL, RISE, EXTRA_STEPS = 0.1, 0.1, 10
 # With so many rows per term, a penalty is slight.
 AMPLE_ROWS = 100
 # Each variance is pulled towards the typical one of its kind, by this many degrees of freedom.
@@ -84,16 +84,22 @@ class Posterior:
         return self.after_a_step(*with_strengths(self.objective, self.point, strengths), self.data)
 
     def refined(self, n_steps: int) -> Posterior:
-        """Update the strengths and take a step, so many times, or more while the noise falls."""
+        """Update the strengths and take a step, so many times, or more while the fit grows."""
         for done in range(1, 1 + n_steps + EXTRA_STEPS * bool(n_steps)):
             strengths, change = _updated(
                 self.objective, self.point, self.data.blocks, self.groups, self.dof, self.dispersion
             )
-            before, self = self.dispersion.sum(), self.under(strengths)
-            falling = self.dispersion.sum() < (1 - FALL) * before
-            if max(self.length, change) < SETTLED or (done >= n_steps and not falling):
+            before, self = self, self.under(strengths)
+            if max(self.length, change) < SETTLED or (
+                done >= n_steps and not self._outgrows(before)
+            ):
                 break
         return self
+
+    def _outgrows(self, before: Posterior) -> bool:
+        old, new = (_data_loss(p.objective, p.point) for p in (before, self))
+        fallen = old - new > FALL * self.objective.size_of(old)
+        return fallen or self.dof.sum() > (1 + RISE) * before.dof.sum()
 
 
 def from_ample_rows(objective: Objective, point: Point) -> tuple[Objective, Point]:
@@ -106,8 +112,12 @@ def from_ample_rows(objective: Objective, point: Point) -> tuple[Objective, Poin
     return with_strengths(objective, point, strengths)
 
 
+def _data_loss(objective: Objective, point: Point) -> float:
+    return point.value - objective.net.evaluate(point.theta)[0]
+
+
 def _kept_or_new(objective: Objective, point: Point, kept: DataCurvature | None) -> DataCurvature:
-    loss = point.value - objective.net.evaluate(point.theta)[0]
+    loss = _data_loss(objective, point)
     if kept and (objective.quadratic or abs(loss - kept.loss) < STALE * objective.size_of(loss)):
         return kept
     blocks = block_diagonal(objective, point.theta, core_parts(objective.design))

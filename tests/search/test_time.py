@@ -174,3 +174,11 @@ def test_a_harmonic_of_the_year_is_no_cycle_of_its_own(period, n_cycles):
     days = np.arange(1400)
     y = 5 * np.cos(TAU * days / 365.2425) + 2 * np.sin(TAU * days / period) + data.noise(0, 1400, 0)
     assert len(GDLinearRegressor("auto").fit(times(1400, "D"), y).cycles_) == n_cycles
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rough_level_is_followed_however_far_its_first_strength_is(seed):
+    rng, t = np.random.default_rng(seed), np.arange(200.0)
+    level = np.interp(t, np.linspace(0, 199, 100), np.diff(rng.normal(size=101)))
+    model = GDLinearRegressor("auto").fit(t[:, None], level + 0.1 * rng.normal(size=200))
+    assert rmse(level, model.predict(t[:, None])) < 0.1
