@@ -99,7 +99,8 @@ class DenseObjective(Objective):
         """Return that of a sample whose two halves agree on every parameter, if there is one."""
         size: float = max(INFORMATION_ROWS, INFORMATION_ROWS_PER_TERM * self.design.shape[1])
         while not self.past and 1.5 * size <= self.n_rows:
-            halves = self.rows.sample(int(size)).alternating()
+            sample = self.rows.sample(int(size))
+            halves = sample.alternating()
             a, b = (self._information(h, theta, dtype) * (self.weight / h.weight) for h in halves)
             first, second = (
                 np.append(m[0, 0], (m.diagonal() - m[0] ** 2 / m[0, 0])[1:]) for m in (a, b)
@@ -107,6 +108,8 @@ class DenseObjective(Objective):
             gap = np.abs(np.log(first / second))[~self.frozen].max(initial=0)
             if gap < AGREEMENT:
                 return (a + b) / 2
+            if sample.n_rows < int(size):  # Dask gives no larger one
+                break
             size *= 2 * (gap / AGREEMENT) ** 2  # the gap falls as the root of the size
         return None
 
