@@ -31,6 +31,9 @@ TABLE_CYCLES, TABLE_DOUBT = 256, 3
 LEAST_SHARE = 0.015
 # What a calendar leaves is mostly the sidebands of its shapes, so only so many waves are sought.
 WAVES_BESIDE_SEASONS = 12
+# The first look at a periodogram allows so many times the false alarms of the tests after it.
+# With fewer it would turn away weak cycles that those accept.
+LENIENCE = 10
 # So many peaks of a periodogram are looked at.
 PEAKS = 20
 # Rows are clumped if, in so many stretches of their range, two fall together this much more often
@@ -85,7 +88,7 @@ def _search_column(
     left = _beside_a_line(z, (x - axis.low) / axis.span, w)
     mixing = _independent_outputs(left, w)
     z, left = mixing @ z, mixing @ left
-    promising = partial(_is_promising, x, left, w, stats.distribution(column), 10 * chance)
+    promising = partial(_is_promising, x, left, w, stats.distribution(column), LENIENCE * chance)
     if deep and not axis.on_grid:  # finding the first alias takes longer than this look
         if not promising(axis.deepest(), rough=True):
             return None

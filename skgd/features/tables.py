@@ -34,7 +34,7 @@ class TableBasis(Basis, tag="table"):
     def n_terms(self) -> int:
         return self.table.shape[1]
 
-    @property
+    @cached_property
     def columns(self) -> Array:  # type: ignore[override]
         return np.unique([factor.column for factor in self.factors])
 

@@ -130,19 +130,21 @@ class BlockDiagonal(Curvature):
         ]
 
     def _roots(self, free: Array) -> Array:
-        scales = np.where(free, self.centred, np.inf)[self.places] ** -0.5
-        roots, jitter = np.empty_like(self.matrices), JITTER
+        roots, jitter, held = np.empty_like(self.matrices), JITTER, ~free[self.places]
         while roots.size and jitter < 1e3:
-            np.multiply(self.matrices, scales[:, None], out=roots)
-            roots *= scales[:, :, None]
-            np.einsum("kii->ki", roots)[:] = 1 + jitter
+            roots[:] = self.matrices
+            roots[held] = roots.mT[held] = 0
+            np.einsum("kii->ki", roots)[:] = np.where(
+                held, 1, self.centred[self.places] * (1 + jitter)
+            )
             # LAPACK works in place on the transpose.
             if not any(lapack.dpotrf(root.T, overwrite_a=True)[1] for root in roots):
                 for root in roots:
                     root.T[:] = _inverse(root.T)
                 break
             jitter *= 100
-        return np.multiply(roots, scales[:, None], out=roots)
+        roots[held] = 0
+        return roots
 
 
 def _inverse(upper: Array) -> Array:
