@@ -150,9 +150,8 @@ class AdditiveModel:
             borders = objective.rows.sum(
                 partial(_borders, design, n_kept, h), objective.width + 2 * (n_terms - n_old)
             )
-            means[:, 1 + n_old :] = (
-                borders[:, 0] / totals[:, None] * objective.options.fit_intercept
-            )
+            if objective.options.fit_intercept:
+                means[:, 1 + n_old :] = borders[:, 0] / totals[:, None]
             centred = (
                 borders[:, 1:]
                 - (totals[:, None] * means[:, 1:])[..., None] * means[:, None, 1 + n_old :]

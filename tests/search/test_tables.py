@@ -159,3 +159,10 @@ def test_curves_that_only_show_together():
     X = np.random.default_rng(0).uniform(-1, 1, (3080, 2))
     y = target(GDNonlinearLogisticClassifier, 4 - 7 * (X**2).sum(axis=1))
     assert GDNonlinearLogisticClassifier("auto").fit(X[:80], y[:80]).score(X[80:], y[80:]) > 0.75
+
+
+@pytest.mark.parametrize(("kind", "error"), [(KINDS[0], 0.2), (KINDS[1], 0.5)])
+def test_without_an_intercept_the_levels_take_its_place(kind, error):
+    X, score = houses()
+    model = kind("auto", fit_intercept=False).fit(X, target(kind, score))
+    assert np.sqrt(np.mean((scores(model, X) - score) ** 2)) < error
