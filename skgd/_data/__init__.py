@@ -32,5 +32,6 @@ from skgd._data.matrices import (
 )
 from skgd._data.moments import FAR, Moments, Range
 from skgd._data.rows import GLIMPSE_ROWS, NO_ROWS, MemoryRows, Rows, add, total
+from skgd._data.sampling import count_distinct
 from skgd._data.threads import borrowed_threads, spread
 from skgd._data.weights import WeightTally

@@ -36,6 +36,8 @@ class Options:
     learns_map: bool = True
     #: Whether steps may rest on a sample. That changes no optimum, but it does change a loose fit.
     may_sample: bool = True
+    #: How many of the rows differ from each other, if that is known.
+    n_distinct: float = np.inf
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from skgd._data import (
     Block,
     MemoryRows,
     by_cells,
+    count_distinct,
     cross_products,
     dense,
     dot,
@@ -54,7 +55,10 @@ class AdditiveModel:
             for p in parts
             for g in p.groups
         }
-        rows = numbered(task.rows.sample(task.rows.n_rows))
+        rows = task.rows.sample(task.rows.n_rows)
+        if task.loss.dispersion is None:
+            task = replace(task, options=replace(task.options, n_distinct=count_distinct(rows)))
+        rows = numbered(rows)
         task = task.on(rows, task.count, checked=True)
         task = replace(task, penalty=replace(task.penalty, strengths=strengths), matrix_free=True)
         objective = task.objective(Sum(tuple(tabulate(rows.X, parts))))

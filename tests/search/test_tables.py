@@ -166,3 +166,17 @@ def test_without_an_intercept_the_levels_take_its_place(kind, error):
     X, score = houses()
     model = kind("auto", fit_intercept=False).fit(X, target(kind, score))
     assert np.sqrt(np.mean((scores(model, X) - score) ** 2)) < error
+
+
+def test_copies_of_rows_do_not_pass_for_a_lack_of_noise():
+    errors = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(size=(2150, 5))
+        truth = 4 * X[:, 0] * X[:, 1]
+        y, copies = truth[:150] + rng.normal(0, 0.5, 150), rng.integers(2, 4, 150)
+        predicted = GDLinearRegressor("auto").fit(X[:150], y, copies).predict(X[150:])
+        repeated = GDLinearRegressor("auto").fit(X[:150].repeat(copies, 0), y.repeat(copies))
+        assert_allclose(repeated.predict(X[150:]), predicted, atol=1e-5)
+        errors.append(np.std(predicted - truth[150:]))
+    assert np.mean(errors) < 0.6  # a fit through every row has 0.9
