@@ -28,9 +28,9 @@ def by_cells(matrix: Matrix) -> bool:
     return isinstance(matrix, Interpolated) and matrix.by_cells
 
 
-def for_products(matrix: Matrix, dtype: Any = np.float64) -> Matrix:
+def for_products(matrix: Matrix) -> Matrix:
     """Return the form in which products with other terms are quickest."""
-    return matrix if by_cells(matrix) else formed(matrix, dtype)
+    return matrix if by_cells(matrix) else formed(matrix)
 
 
 def dense(matrix: Matrix) -> Array:

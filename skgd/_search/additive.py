@@ -130,6 +130,13 @@ class AdditiveModel:
             self.task, posterior, self.curvatures if posterior.data is data else None
         )
 
+    def with_chosen(
+        self, chosen: dict[Basis, float], n_steps: int, dropped: Collection[Basis] = ()
+    ) -> AdditiveModel:
+        """Add parts of one group each, with the strengths to start from."""
+        strengths = {part.groups[0].name: strength for part, strength in chosen.items()}
+        return self.changed(list(chosen), dropped, strengths, n_steps)
+
     def without(self, parts: Collection[Basis]) -> AdditiveModel:
         return self.changed(dropped=parts) if parts else self
 

@@ -161,8 +161,7 @@ def _with_best(
         return model
     if not (chosen := choose(model, candidates, needed, room)):
         return model
-    strengths = {part.groups[0].name: strength for part, strength in chosen.items()}
-    return model.changed(list(chosen), model.vanished, strengths, LATER_STEPS)
+    return model.with_chosen(chosen, LATER_STEPS, model.vanished)
 
 
 def _finished(model: AdditiveModel, stats: ColumnStats, all_rows: bool) -> Draft:

@@ -51,9 +51,12 @@ def with_confirmed(
     """Keep the cycles that have evidence beside the curve or the trend, once that has made way."""
     (column,), waves = found.columns, found.waves
     values, fundamentals = stats.distribution(column), np.flatnonzero(waves["order"] == 1)
-    beyond = [j for j in fundamentals if is_beyond_curves(waves["frequency"][j], values)]
+    seasons = seasons_of(model, column)
     beyond = [
-        j for j in beyond if not any(_draws(part, waves[j]) for part in seasons_of(model, column))
+        j
+        for j in fundamentals
+        if is_beyond_curves(waves["frequency"][j], values)
+        and not any(_draws(season, waves[j]) for season in seasons)
     ]
     found = found.only(np.isin(waves["parent"], beyond))
     if not found.n_terms:
@@ -62,7 +65,7 @@ def with_confirmed(
     held = found.held()
     grown = model.changed([held], curves, n_steps=3 if model.task.loss.quadratic else 6)
     if curves and not grown.draft.exact and (chosen := choose(grown, curves, lambda _: 0, 1)):
-        grown = grown.changed(curves, (), {curves[0].groups[0].name: chosen[curves[0]]}, 2)
+        grown = grown.with_chosen(chosen, 2)
     confirmed = _confirmed(grown, held, FALSE_ALARM / n_columns, doubt)
     if confirmed.all():
         return grown

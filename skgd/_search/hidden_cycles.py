@@ -135,6 +135,7 @@ def _is_promising(
     """Whether the periodogram of what is `left` has a peak that could pass the later tests."""
     ones = np.ones(len(left))
     spectrum = Spectrum.of(0, axis, axis.sums(x, left * w), ones, ones, False, OVERSAMPLING // 2)
+    # The power of a wave with a quarter of the least share, as its harmonics may add the rest.
     least = LEAST_SHARE / 8 * w.sum() * (left**2 @ w).sum() / spectrum.level.sum()
     frequencies, powers = standing_peaks(spectrum, PEAKS, chance, least)
     if rough or not len(frequencies):

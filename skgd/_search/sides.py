@@ -24,9 +24,9 @@ CYCLE_SIDES, CYCLE_CELLS = 2, 96
 
 
 def sides_of(
-    model: AdditiveModel, stats: ColumnStats, curves: list[Knots], timelike: list[int]
+    model: AdditiveModel, stats: ColumnStats, factors: list[Knots], timelike: list[int]
 ) -> list[Side]:
-    sides = [_numeric(model, stats, factor, factor.column in timelike) for factor in curves]
+    sides = [_numeric(model, stats, factor, factor.column in timelike) for factor in factors]
     for part in model.parts:
         if isinstance(part, SeasonBasis):
             sides.append(_season(model, stats, part))

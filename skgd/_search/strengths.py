@@ -65,10 +65,14 @@ class Posterior:
 
     @classmethod
     def after_a_step(
-        cls, objective: Objective, point: Point, data: DataCurvature | None = None
+        cls,
+        objective: Objective,
+        point: Point,
+        data: DataCurvature | None = None,
+        groups: Groups | None = None,
     ) -> Posterior:
         """Take a Newton step. The curvature of the `data` may be known from a point nearby."""
-        groups, data = Groups(objective), _kept_or_new(objective, point, data)
+        groups, data = groups or Groups(objective), _kept_or_new(objective, point, data)
         curvature = data.blocks.plus(np.where(objective.frozen, 0, objective.net.ridge))
         point, length = _newton_step(objective, point, curvature)
         dof = groups.dof(objective, curvature, objective.net.ridge)
@@ -81,7 +85,8 @@ class Posterior:
 
     def under(self, strengths: dict[str, float]) -> Posterior:
         """Take a step under other strengths."""
-        return self.after_a_step(*with_strengths(self.objective, self.point, strengths), self.data)
+        objective, point = with_strengths(self.objective, self.point, strengths)
+        return self.after_a_step(objective, point, self.data, self.groups)
 
     def refined(self, n_steps: int) -> Posterior:
         """Update the strengths and take a step, so many times, or more while the fit grows."""

@@ -82,8 +82,7 @@ def with_jumps(model: AdditiveModel, stats: ColumnStats, column: int) -> Additiv
         candidates = [jump(stats, column, times[j], times[j + 1]) for j in places]
         if not (chosen := candidates and choose(model, candidates, lambda _: needed, room)):
             break
-        strengths = {part.groups[0].name: strength for part, strength in chosen.items()}
-        model, room = model.changed(list(chosen), (), strengths, 1), room - len(chosen)
+        model, room = model.with_chosen(chosen, 1), room - len(chosen)
     return model
 
 

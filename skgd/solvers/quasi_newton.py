@@ -66,8 +66,8 @@ def plan_step(
         plan = planned(problem, point, region, updated, last.taken_at, sampled)
         stale = last.taken_at - point.value > STALE * problem.size_of(point.value)
         # If steps go on shrinking as the last did, would they be done in the time that it takes?
-        steps = (sample_cost if stale and sampled else exact_cost) + STEPS_ANYWAY
-        young = last.age + 1 < PATIENCE * (steps - STEPS_ANYWAY)
+        cost = sample_cost if stale and sampled else exact_cost
+        steps, young = cost + STEPS_ANYWAY, last.age + 1 < PATIENCE * cost
         left = plan.length * np.float64(plan.length / max(last.length, plan.length)) ** steps
         if young or left <= GOAL or 0 < plan.promise < negligible:
             return plan._replace(age=last.age + 1)
