@@ -1,8 +1,9 @@
-"""Feature maps and rules as users write them. Stored pickles name these, so they stay here."""
+"""Maps, losses and rules as users write them. Stored pickles name these, so they stay here."""
 
 import numpy as np
 
 from skgd.features import FeatureMap
+from skgd.losses import Loss
 from skgd.solvers import Rule
 
 
@@ -24,6 +25,19 @@ class Decay(FeatureMap):
 class ExactDecay(Decay):
     def derivatives(self, X, params):
         return [-X * self.terms(X, params)]
+
+
+class Counts(Loss):
+    """Poisson's negative log likelihood, less a constant. It is mostly negative."""
+
+    def value(self, y, score):
+        return np.exp(score) - y * score
+
+    def gradient(self, y, score):
+        return np.exp(score) - y
+
+    def inverse_link(self, score):
+        return np.exp(score)
 
 
 class RMSProp(Rule):

@@ -8,22 +8,10 @@ from scipy import sparse
 
 from skgd import GDLinearRegressor
 from skgd.features import Cycles
-from skgd.losses import Loss, SquaredError
+from skgd.losses import SquaredError
 from tests import data
+from tests.maps import Counts
 from tests.oracles import with_ones
-
-
-class Counts(Loss):
-    """Poisson's negative log likelihood, less a constant. It is mostly negative."""
-
-    def value(self, y, score):
-        return np.exp(score) - y * score
-
-    def gradient(self, y, score):
-        return np.exp(score) - y
-
-    def inverse_link(self, score):
-        return np.exp(score)
 
 
 def counts(n_rows, level):
