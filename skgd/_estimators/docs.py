@@ -5,8 +5,8 @@ from typing import TypeVar
 T = TypeVar("T", bound=type)
 
 PARAMETERS = """alpha : "auto", float or callable, default="auto"
-        **The learning rate**, not a penalty. A number is taken literally, and a function of the
-        step is a schedule. ``"auto"`` never diverges.
+        **The learning rate**, not a penalty. It is a number, or a function of the step for a
+        schedule. Under the default solver 1 is a whole Newton step. ``"auto"`` never diverges.
     solver : {"preconditioned", "gd", "momentum", "adam"} or Rule, default="preconditioned"
         The default divides the gradient by the curvature, so units and correlation do not slow
         it. The others are the textbook rules, in the units of X.
@@ -42,9 +42,9 @@ ATTRIBUTES = """term_names_ : ndarray of shape (n_terms,)
     feature_map_ : FeatureMap
         The map as fitted.
     map_params_ : ndarray
-        Its learned parameters; for waves, angular frequencies.
+        Its parameters; for waves, angular frequencies. `summary` has their errors.
     cycles_ : list of Cycle
-        The repeating shapes, strongest first.
+        The repeating shapes that were found or asked for, strongest first.
     penalties_ : dict
         The learned strength of each group of terms, by its name.
     baseline_ : float or ndarray of shape (n_outputs,)

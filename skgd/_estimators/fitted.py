@@ -121,7 +121,7 @@ class FittedEstimator(Configurable):
         return write_formula(self._fitted_model(), digits)
 
     def summary(self) -> Summary:
-        """Return the coefficients with their errors, the groups of terms, and the cycles.
+        """Return the coefficients and the map's parameters with errors, the groups and the cycles.
 
         Returns
         -------

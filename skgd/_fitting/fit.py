@@ -140,4 +140,6 @@ class Fit(Record, tag="fit"):
                 model, task, objective, point, streamed.information, streamed.earlier
             )
         history = History.of(descent.trace, model, descent.reason or "callback")
-        return cls(model, history, solver.checkpoint(point, descent.state), streamed.memory)
+        checkpoint = solver.checkpoint(point, descent.state)
+        checkpoint = replace(checkpoint, first_loss=float(descent.first_loss))
+        return cls(model, history, checkpoint, streamed.memory)

@@ -14,6 +14,9 @@ from skgd.features.sums import Sum
 from skgd.solvers.problem import Point
 from skgd.solvers.solver import Solver
 
+# On more rows than this, a descent with the automatic rate goes on from a fit to a sample.
+HEAD_START_ROWS = 20_000
+
 
 class Given(NamedTuple):
     """The user's starting values, in the user's units."""
@@ -26,7 +29,10 @@ class Given(NamedTuple):
 def fresh_start(
     task: Task, feature_map: FeatureMap, given: Given, solver: Solver
 ) -> tuple[Objective, Point]:
-    """Textbook rules start from zero; Newton's method from the best that is known."""
+    """Textbook rules start from zero, and Newton's method from the model that ignores X.
+
+    On large data it gets a head start instead, which `from_null_model` records as step 1.
+    """
     basis = Sum.of([feature_map.basis(task.stats)])
     if given.params is not None:
         basis = _with_given_params(basis.without_frequency_search(task.stats), given.params)
@@ -39,14 +45,19 @@ def fresh_start(
         objective = task.objective(basis.unrotated() if solver.in_user_units else basis)
         return objective, given_start(objective, objective.design.fill(0, 0, 0), given)
     objective = draft.objective_for(task, basis) if draft else task.objective(basis)
-    return objective, best_start(objective, task, draft)
+    if solver.automatic and task.rows.n_rows > HEAD_START_ROWS:
+        return objective, best_start(objective, task, draft)
+    theta = objective.null_theta()
+    params = objective.design.split(theta)[1]
+    params[:] = basis.params  # a draft's objective still has those from before the search
+    return objective, objective.evaluate(theta)
 
 
 def from_null_model(
     objective: Objective, start: Point, given: Given, solver: Solver
 ) -> tuple[Point | None, Point]:
     """Return the model that ignores X, if the start is a step ahead of it, and the start."""
-    chosen = solver.in_user_units or any(value is not None for value in given)
+    chosen = solver.in_user_units or given.coef is not None or given.intercept is not None
     if chosen or not objective.design.split(start.theta)[0][:, 1:].any():
         return None, start
     null = objective.null_point()

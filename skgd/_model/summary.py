@@ -18,6 +18,7 @@ Table = dict[str, Any]
 
 # What fits on a screen: the rows of each table, and the characters of a name.
 MOST_TERMS, MOST_GROUPS, MOST_CYCLES, NAME_WIDTH = 30, 18, 5, 44
+MOST_PARAMS = 10
 DIGITS = {"period": 7, "p_value": 2, "dof": 3}
 COVERAGE = 0.95
 
@@ -40,19 +41,26 @@ class Summary:
         ``column, period, period_error, harmonics, swing, peak``, as in ``cycles_``.
     notes : list of str
         What the errors rest on.
+    params : dict
+        ``param, value, std_error`` of the map's parameters, as in ``map_params_``. The error is
+        NaN for the frequency of a wave that was not found, and wherever the data does not
+        determine the value.
     """
 
     terms: Table
     groups: Table
     cycles: Table
     notes: list[str]
+    params: Table
 
     @classmethod
     def of(cls, model: Model, converged: bool) -> Summary:
         fields = "column", "period", "period_error", "harmonics", "swing", "peak"
         cycles = {name: [getattr(cycle, name) for cycle in model.cycles] for name in fields}
-        terms = _terms(model)
-        return cls(terms, _groups(model), cycles, _notes(model, terms, converged))
+        term_errors, param_errors = np.split(standard_errors(model), [model.design.n_weights])
+        terms = _terms(model, term_errors)
+        params = _params(model, param_errors)
+        return cls(terms, _groups(model), cycles, _notes(model, terms, params, converged), params)
 
     def __repr__(self) -> str:
         blocks = []
@@ -84,9 +92,11 @@ class Summary:
             _cells("Groups", self.groups, MOST_GROUPS),
             _cells("Cycles", self.cycles, MOST_CYCLES),
         )
+        params = _cells("Map parameters", self.params, MOST_PARAMS)
         if n_terms <= MOST_TERMS:
             tables = [
                 _cells("Terms", self.terms, MOST_TERMS),
+                params,
                 *[groups] * (len(groups[1]) > 2),
                 cycles,
             ]
@@ -98,7 +108,7 @@ class Summary:
                 np.where(short, -np.abs(self.terms["coef"] / self.terms["std_error"]), np.nan)
             )
             clearest = {name: column[order] for name, column in self.terms.items()}
-            tables = [groups, cycles, _cells("Clearest terms", clearest, MOST_CYCLES)]
+            tables = [groups, cycles, params, _cells("Clearest terms", clearest, MOST_CYCLES)]
         return [(title, rows) for title, rows in tables if len(rows) > 1]
 
 
@@ -118,12 +128,12 @@ def _text(name: str, value: Any) -> str:
     return text if len(text) <= NAME_WIDTH else f"{text[: NAME_WIDTH - 1]}…"
 
 
-def _terms(model: Model) -> Table:
+def _terms(model: Model, errors: Array) -> Table:
     covariance, n = model.required_covariance(), model.design.n_weights
     names = ["intercept", *model.basis.names(model.schema.names)]
     if model.outputs.n_scores > 1:
         names = [f"{name} ({output})" for output in model.outputs.names for name in names]
-    coef, errors = model.design.to_user(model.theta)[:n], standard_errors(model)[:n]
+    coef = model.design.to_user(model.theta)[:n]
     half, ratios = critical_value(covariance, COVERAGE) * errors, -np.abs(coef / errors)
     return {
         "term": np.array(names, dtype=object),
@@ -132,6 +142,17 @@ def _terms(model: Model) -> Table:
         "lower": coef - half,
         "upper": coef + half,
         "p_value": 2 * (ndtr(ratios) if covariance.known else stdtr(covariance.spare, ratios)),
+    }
+
+
+def _params(model: Model, errors: Array) -> Table:
+    if model.noise_colours is not None:  # as for the errors of the periods
+        errors = errors * np.sqrt(model.noise_colours)
+    names = model.basis.param_names(model.schema.names)
+    return {
+        "param": np.array(names, dtype=object),
+        "value": model.basis.params,
+        "std_error": errors,
     }
 
 
@@ -172,7 +193,7 @@ def _deviation(model: Model, terms: Array) -> float:
     return float(np.sqrt(variance))
 
 
-def _notes(model: Model, terms: Table, converged: bool) -> list[str]:
+def _notes(model: Model, terms: Table, params: Table, converged: bool) -> list[str]:
     covariance = model.required_covariance()
     chosen = any(part.is_chosen for part in model.basis.parts) or model.penalty.l1 > 0
     given = ["the terms that were chosen from the data"] * chosen + ["the penalties"] * bool(
@@ -183,6 +204,9 @@ def _notes(model: Model, terms: Table, converged: bool) -> list[str]:
         f"Errors are conditional on {' and on '.join(given)}.": bool(given),
         "The data does not determine the terms that have no error.": np.isnan(
             terms["std_error"]
+        ).any(),
+        "The data does not determine the parameters that have no error.": np.isnan(
+            params["std_error"]
         ).any(),
         "With so many parameters, errors ignore some correlations.": covariance.information.diagonal
         is not None,

@@ -219,6 +219,22 @@ class Objective:
             point.theta, value, gradient, curvature, self.weight * point.accuracy
         )
 
+    def unit_reach(self, theta: Array, curvature: Curvature) -> Array:
+        """A map's parameter may move so far that it changes its terms by their own size.
+
+        In the norm of the curvature P, the k-th term adds |βₖ|·√Pₖₖ to the scores, and a unit
+        move of the j-th parameter changes them by √Pⱼⱼ. Coefficients have no limit.
+        """
+        reach = np.full(len(theta), np.inf)
+        if self.limits:
+            coef = self.design.split(theta)[0]
+            of_terms, of_params = self.design.split(curvature.diagonal)
+            terms, params = self.design.links
+            shares = (coef**2 * of_terms).sum(axis=0)[1 + terms]
+            ratios = np.bincount(params, shares, len(of_params)) / of_params
+            reach[~self.linear] = np.where(ratios > 0, np.sqrt(ratios), np.inf)
+        return reach
+
     def distance(self, move: Array, curvature: Curvature) -> float:
         distance = np.maximum.reduce(np.abs(move[: self.design.n_weights] * self._sizes))
         if self.limits:  # a map's parameter counts by its effect on the scores

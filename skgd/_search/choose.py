@@ -37,6 +37,8 @@ FEWEST_ROWS = 20
 MOST_CHOICES, SCALE_FALL = 2, 3
 # So many rows tell the range of the bulk of a term's values.
 BULK_ROWS = 100
+# Strengths are learned at a fit whose last step removed less than this share of the loss.
+CLOSE_GAIN = 1e-5
 
 
 class Choice(NamedTuple):
@@ -136,8 +138,12 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
     start = best_start(objective, task, draft)
     objective, start = _with_first_strengths(objective, start)
     if ample:
-        draft = Draft(task, *from_ample_rows(objective, loose_fit(objective, start, gain=1e-5)))
+        draft = Draft(task, *from_ample_rows(objective, loose_fit(objective, start, CLOSE_GAIN)))
         return replace(draft, chosen=draft.basis)
+    if draft is None and len(basis.params):
+        # No search has fitted the map's parameters, and at a guess its terms would look needless.
+        unfrozen = replace(objective, options=replace(objective.options, learns_map=True))
+        start = loose_fit(unfrozen, start, CLOSE_GAIN)
     posterior = relaxed(Posterior.after_a_step(objective, start).refined(STRENGTH_STEPS))
     return Draft(task, posterior.objective, posterior.point)
 

@@ -158,7 +158,7 @@ class WaveBasis(Basis):
 @dataclass(frozen=True, eq=False)
 class SingleWaveBasis(WaveBasis, tag="single waves"):
     function: str
-    #: Per wave, whether the search has yet to find its frequency.
+    #: Per wave, whether the search has yet to find its frequency, or has found none.
     unplaced: Array
 
     @property
@@ -181,6 +181,10 @@ class SingleWaveBasis(WaveBasis, tag="single waves"):
     def scales(self, deviations: Array) -> Array:
         """On a column with few values a wave has nothing to show, and stays at zero."""
         return super().scales(deviations) * ~(self.unplaced & (self.waves["fastest"] == 0))
+
+    def shapes(self, raw_coef: Array) -> list[Shape]:
+        """A wave that the search did not find is one more smooth term, and no cycle."""
+        return [shape for shape in super().shapes(raw_coef) if not self.unplaced[shape.terms[0]]]
 
     def without_frequency_search(self, stats: ColumnStats) -> Self:
         return replace(self, unplaced=np.zeros_like(self.unplaced))
@@ -257,7 +261,8 @@ class Sine(SingleWave):
     columns : int, str or list of these, optional
         Positions or names; all columns by default.
     frequency : float, optional
-        The angular frequency to start from. By default the fit searches for one.
+        The angular frequency to start from. By default the fit searches for one. If the data shows
+        none, the wave stays at one cycle over the column's range, and is not in ``cycles_``.
     """
 
     function = "sin"
@@ -271,7 +276,8 @@ class Cosine(SingleWave):
     columns : int, str or list of these, optional
         Positions or names; all columns by default.
     frequency : float, optional
-        The angular frequency to start from. By default the fit searches for one.
+        The angular frequency to start from. By default the fit searches for one. If the data shows
+        none, the wave stays at one cycle over the column's range, and is not in ``cycles_``.
     """
 
     function = "cos"

@@ -12,6 +12,9 @@ from skgd.losses.robust import RobustLoss
 ROUNDING = 0.5
 # In the end the rounding may cost at most this share of the pinball loss.
 GAP = 7e-4
+# Far from the corner the loss is straight. Steps give it this share of a parabola's curvature
+# there, or a descent from afar could take thousands of them.
+STRAIGHT_SHARE = 1e-3
 
 
 class Quantile(RobustLoss):
@@ -36,7 +39,7 @@ class Quantile(RobustLoss):
     def curvature_of_errors(self, errors: Array, scale: Any) -> Array:
         width = ROUNDING * scale
         squares = (errors / width) ** 2 + 1
-        return 1 / (2 * width * squares * np.sqrt(squares))
+        return np.maximum(1 / squares, STRAIGHT_SHARE) / (2 * width * np.sqrt(squares))
 
     def window(self, count: float) -> float:
         """The curvature is a kernel estimate of a density, whose best width falls with the rows."""

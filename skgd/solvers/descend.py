@@ -7,10 +7,10 @@ import numpy as np
 
 from skgd._types import Array
 from skgd.solvers.history import Trace
-from skgd.solvers.problem import Point, Problem
+from skgd.solvers.problem import Point, Problem, ceiling
 from skgd.solvers.solver import Checkpoint, Solver, State
 
-# A loss that has risen by this many times its size at the start is not coming back.
+# A loss that has risen to this many times its size at the start is not coming back.
 BLOW_UP = 1e12
 # Batches leave noise in the loss, so they also stop once so many epochs gain less than this share.
 EPOCH_PATIENCE, EPOCH_GAIN = 5, 1e-4
@@ -34,6 +34,8 @@ class Descent:
     start: Point
     previous: Point
     point: Point
+    #: The loss before the very first step, which may have been in an earlier call.
+    first_loss: float
     trace: Trace = field(default_factory=Trace)
     reason: str = ""
 
@@ -63,10 +65,12 @@ def descend(
     """
     if stopping.criterion == "auto" and stopping.tol:
         solver = replace(solver, tol=stopping.tol)
-    descent = Descent(problem, solver, solver.init(problem, start, saved), start, start, start)
+    first_loss = saved.first_loss if saved and saved.first_loss is not None else start.value
+    state = solver.init(problem, start, saved)
+    descent = Descent(problem, solver, state, start, start, start, first_loss)
     trace, is_small = descent.trace, _criterion(problem, stopping)
     patience = _Patience.of(problem, solver, stopping, validate is not None)
-    ceiling = start.value + BLOW_UP * max(problem.size_of(start.value), problem.baseline)
+    blown_up = ceiling(problem, start.value, BLOW_UP)
 
     def record(point: Point) -> None:
         descent.previous, descent.point = descent.point, point
@@ -82,7 +86,7 @@ def descend(
         if stepped:
             point, descent.state = solver.step(problem, descent.point, descent.state)
         record(point)
-        if not point.value <= ceiling:
+        if not point.value <= blown_up:
             descent.reason = "diverged"
         elif watch and watch(descent):
             descent.reason = "callback"

@@ -8,6 +8,7 @@ from skgd.solvers.line_search import backtrack
 from skgd.solvers.problem import Point, Problem, Region, rounding
 from skgd.solvers.quasi_newton import Plan, plan_step, planned
 from skgd.solvers.solver import Solver, State
+from skgd.solvers.trust_region import FIRST_RADIUS, trust_region_step
 
 # If so many steps gain less than this share of the loss, a map's parameter is running away.
 CREEP_STEPS, CREEP_GAIN = 200, 1e-4
@@ -31,6 +32,16 @@ class Trail(NamedTuple):
     #: The last step that gained more than `CREEP_GAIN`, and the loss after it.
     gained_at: int
     gained_to: float
+    #: Of the trust region of a map's parameters.
+    radius: float
+
+
+class Step(NamedTuple):
+    reached: Point
+    rate: float
+    radius: float = FIRST_RADIUS
+    #: Whether the user's rate alone set its length.
+    literal: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,50 +55,65 @@ class Newton(Solver):
         plan = plan_step(problem, point, region, last and last.plan, negligible)
         if 0 < plan.promise < negligible and (plan.length < LONG_STEP or problem.linear.all()):
             gradient = point.gradient + plan.curvature.dot(plan.move)
-            reached, rate = (
-                Point(point.theta + plan.move, point.value - plan.promise / 2, gradient),
-                1.0,
-            )
+            step = Step(Point(point.theta + plan.move, point.value - plan.promise / 2, gradient), 1)
         else:
-            reached, rate = self._take(problem, plan, region, state)
-        trail, status = self._review(problem, plan, reached, state)
-        return reached, State(state.n_steps + 1, rate, status, plan.curvature, trail)
+            step = self._take(problem, plan, region, state)
+        trail, status = self._review(problem, plan, step, state)
+        return step.reached, State(state.n_steps + 1, step.rate, status, plan.curvature, trail)
 
     def safe_rate(self, problem: Problem, point: Point) -> float:
         return 0.5
 
-    def _take(
-        self, problem: Problem, plan: Plan, region: Region, state: State
-    ) -> tuple[Point, float]:
-        if self.automatic:
-            return backtrack(problem, plan)
-        rate = self.given_rate(state.n_steps)
-        # The rate goes inside the box, so that a coefficient can still reach zero.
-        move = newton_move(plan.curvature, region._replace(slope=rate * region.slope))
-        return problem.evaluate(plan.point.theta + move), rate
+    def _take(self, problem: Problem, plan: Plan, region: Region, state: State) -> Step:
+        if not self.automatic:
+            return self._at_rate(problem, plan, region, self.given_rate(state.n_steps))
+        if problem.linear.all():
+            return Step(*backtrack(problem, plan))
+        radius = state.memory.radius if state.memory else FIRST_RADIUS
+        reached, radius = trust_region_step(problem, plan, region, radius)
+        return Step(reached, 1.0, radius)
 
-    def _review(
-        self, problem: Problem, plan: Plan, reached: Point, state: State
-    ) -> tuple[Trail, str]:
+    def _at_rate(self, problem: Problem, plan: Plan, region: Region, rate: float) -> Step:
+        """Up to a rate of 1, a step that would raise the loss is shortened.
+
+        The fault is then the curvature's: far from its optimum a robust loss is almost straight,
+        and its Newton step too long at any rate. A rate above 1 overshoots as it was asked to.
+        """
+        # The rate goes inside the region, so that under L1 a coefficient can still reach zero.
+        scaled = region._replace(slope=rate * region.slope)
+        reach = (rate or 1) * FIRST_RADIUS * problem.unit_reach(plan.point.theta, plan.curvature)
+        move = newton_move(plan.curvature, scaled.within(reach))
+        if rate > 1:
+            return Step(problem.evaluate(plan.point.theta + move), rate, literal=True)
+        plan = plan._replace(move=move, promise=-float(region.slope @ move))
+        reached, share = backtrack(problem, plan, first_rate=1.0)
+        return Step(reached, rate, literal=share == 1)
+
+    def _review(self, problem: Problem, plan: Plan, step: Step, state: State) -> tuple[Trail, str]:
+        reached = step.reached
         last = state.memory or Trail(
-            plan._replace(length=float("inf")), 0, state.n_steps, plan.point.value
+            plan._replace(length=float("inf")), 0, state.n_steps, plan.point.value, step.radius
         )
         shrinking = min(plan.length / last.plan.length, 0.9)
         flat = abs(plan.point.value - reached.value) <= rounding(problem, reached.value)
         n_idle = last.n_idle + 1 if flat and shrinking > 0.5 and self.automatic else 0
         gained = last.gained_to - reached.value > CREEP_GAIN * problem.size_of(last.gained_to)
-        trail = Trail(plan, n_idle, *((state.n_steps, reached.value) if gained else last[2:]))
+        trail = last._replace(plan=plan, n_idle=n_idle, radius=step.radius)
+        if gained:
+            trail = trail._replace(gained_at=state.n_steps, gained_to=reached.value)
         if self.tol and self._has_converged(problem, plan, reached, shrinking):
             return trail, "converged"
         if n_idle >= IDLE_STEPS and plan.curvature.exact:
             return trail, "precision"
         slow = state.n_steps - trail.gained_at > CREEP_STEPS and not problem.linear.all()
-        return trail, "creeping" if plan.curvature.gave_up or (slow and self.automatic) else ""
+        return trail, "creeping" if plan.curvature.gave_up or (slow and not step.literal) else ""
 
     def _has_converged(
         self, problem: Problem, plan: Plan, reached: Point, shrinking: float
     ) -> bool:
         curvature = plan.curvature
+        if not problem.linear.all() and _has_woken_a_parameter(problem, plan, reached):
+            return False
         if curvature.implicit:
             region = problem.region(reached.theta, reached.gradient)
             slope = problem.region(reached.theta, reached.gradient, guarded=False).slope
@@ -112,3 +138,12 @@ class Newton(Solver):
         region = problem.region(reached.theta, reached.gradient)
         length = planned(problem, reached, region, curvature, plan.taken_at, plan.sampled).length
         return length * margin < self.tol and length < plan.length / 3
+
+
+def _has_woken_a_parameter(problem: Problem, plan: Plan, reached: Point) -> bool:
+    """Whether a map's parameter has a slope now, of which the step's curvature knew nothing.
+
+    Such a parameter has no effect while its term's coefficient is zero, as it is at the start.
+    """
+    region = problem.region(reached.theta, reached.gradient)
+    return bool((movable(region) & (region.slope != 0) & (plan.curvature.diagonal == 0)).any())

@@ -26,6 +26,14 @@ class Region(NamedTuple):
     #: A promise that all bounds are infinite, which saves looking.
     unbounded: bool = False
 
+    def within(self, reach: Array, centre: Array | float = 0.0) -> "Region":
+        """Return the moves that also stay within `reach` of the move `centre`."""
+        if np.isinf(reach).all():
+            return self
+        lower = np.maximum(self.lower, centre - reach)
+        upper = np.minimum(self.upper, centre + reach)
+        return Region(self.slope, lower, upper)
+
 
 class Units(Protocol):
     """The affine map between the solver's vector and the user's parameters."""
@@ -73,6 +81,9 @@ class Problem(Protocol):
 
     def curvature(self, theta: Array, free: Array, sampled: bool = False) -> Curvature: ...
 
+    def unit_reach(self, theta: Array, curvature: Curvature) -> Array:
+        """Return how far each parameter may move in a trust region of radius 1."""
+
     def distance(self, move: Array, curvature: Curvature) -> float:
         """Return the largest entry of `move` in standardised units."""
 
@@ -84,3 +95,9 @@ def rounding(problem: Problem, value: float) -> float:
     """
     size = max(abs(value), problem.size_of(value))
     return 4e-15 * (size * max(size, problem.baseline)) ** 0.5
+
+
+def ceiling(problem: Problem, value: float, factor: float) -> float:
+    """Return the loss that is `factor` times as large as `value`, or as that of ignoring X."""
+    size = problem.size_of(value)
+    return value - size + factor * max(size, problem.baseline)

@@ -43,6 +43,8 @@ class Checkpoint(Record, tag="checkpoint"):
     rule_state: Any = None
     #: The loss at the end, if the rate was automatic.
     value: float | None = None
+    #: The loss before the first step of the first call. Pickles from before 0.4 lack it.
+    first_loss: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

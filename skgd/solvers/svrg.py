@@ -11,10 +11,12 @@ import numpy as np
 
 from skgd.solvers.bounded import movable, newton_move
 from skgd.solvers.curvature import Curvature
-from skgd.solvers.newton import Newton
+from skgd.solvers.line_search import backtrack
+from skgd.solvers.newton import Newton, Step
 from skgd.solvers.problem import Point, Problem, Region, rounding
-from skgd.solvers.quasi_newton import Plan
+from skgd.solvers.quasi_newton import Plan, planned
 from skgd.solvers.solver import State, top_eigenvalue
+from skgd.solvers.trust_region import FIRST_RADIUS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,27 +25,31 @@ class BatchedNewton(Newton):
         free = movable(problem.region(point.theta, point.gradient))
         return self._largest_rate(problem, problem.curvature(point.theta, free)) / 2
 
-    def _take(
-        self, problem: Problem, plan: Plan, region: Region, state: State
-    ) -> tuple[Point, float]:
+    def _take(self, problem: Problem, plan: Plan, region: Region, state: State) -> Step:
         if not self.is_batched(problem):
             return super()._take(problem, plan, region, state)
+        damping = _damping(problem, plan, region)
         if not self.automatic:
             rate = self.given_rate(state.n_steps)
-            return self._epoch(problem, plan, rate, state.n_steps), rate
+            return Step(
+                self._epoch(problem, plan, damping * rate, state.n_steps), rate, literal=True
+            )
         rate = min(2 * state.rate, self._largest_rate(problem, plan.curvature))
         ceiling = plan.point.value + rounding(problem, plan.point.value)
         while rate > np.finfo(float).eps:
-            if (reached := self._epoch(problem, plan, rate, state.n_steps)).value <= ceiling:
-                return reached, rate
+            reached = self._epoch(problem, plan, damping * rate, state.n_steps)
+            if reached.value <= ceiling:
+                return Step(reached, rate)
             rate /= 4
-        return plan.point, rate
+        return Step(plan.point, rate)
 
     def _epoch(self, problem: Problem, plan: Plan, rate: float, step: int) -> Point:
         start, curvature = plan.point, plan.curvature.approximation
+        reach = FIRST_RADIUS * problem.unit_reach(start.theta, curvature)
         theta = start.theta
         for batch in self.batches(problem, step):
             region = problem.region(theta, start.gradient + (batch(theta) - batch(start.theta)))
+            region = region.within(reach, centre=start.theta - theta)
             theta = theta + newton_move(curvature, region._replace(slope=rate * region.slope))
         return problem.evaluate(theta)
 
@@ -55,3 +61,12 @@ class BatchedNewton(Newton):
         rough, free = curvature.approximation, curvature.diagonal > 0
         stiffness = top_eigenvalue(lambda v: rough.solve(curvature.dot(v), free), len(free))
         return 1 / (stiffness + len(free) / size)
+
+
+def _damping(problem: Problem, plan: Plan, region: Region) -> float:
+    """Return the share of a Newton step on all rows that lowers the loss. Batches take no more."""
+    if problem.quadratic:
+        return 1.0
+    reach = FIRST_RADIUS * problem.unit_reach(plan.point.theta, plan.curvature)
+    plan = planned(problem, plan.point, region.within(reach), plan.curvature, 0, plan.sampled)
+    return backtrack(problem, plan, first_rate=1.0)[1]

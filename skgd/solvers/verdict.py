@@ -6,7 +6,7 @@ import numpy as np
 
 from skgd.solvers.bounded import movable, newton_move
 from skgd.solvers.descend import Descent, Stopping
-from skgd.solvers.problem import rounding
+from skgd.solvers.problem import ceiling, rounding
 
 # The last steps that are looked at for a trend, and the fewest that can show one.
 RECENT, FEWEST = 50, 10
@@ -14,6 +14,8 @@ RECENT, FEWEST = 50, 10
 TOLERATED = {"precision": 1e-6, "no_improvement": 0.05}
 # Rules with a memory may overshoot the start for a while, but do not end this share above it.
 OVERSHOOT = 0.01
+# No run ends at this many times its first loss, however short it is, unless its rate is too large.
+FAR_WORSE = 1000
 
 
 class DivergenceError(ValueError):
@@ -36,13 +38,18 @@ def judge(descent: Descent, stopping: Stopping) -> str | None:
     recent, solver = np.array(losses[-RECENT:]), descent.solver
     rises = np.diff(recent) > rounding(problem, recent[-1])
     climbing = len(rises) >= FEWEST and rises.all()
-    size = problem.size_of(losses[0])
-    worse = min(recent[-2:]) > losses[0] - size + (1 + OVERSHOOT) * max(size, problem.baseline)
-    lost = worse and len(rises) > 1 and stopping.tol is not None and reason != "early_stopping"
-    if reason == "diverged" or lost or (climbing and recent[-1] > losses[0]):
+    should_converge = stopping.tol is not None and reason != "early_stopping" and len(rises) > 1
+    ends_worse = min(recent[-2:]) > ceiling(problem, losses[0], 1 + OVERSHOOT)
+    # This needs no trend, so it also tells a run of one step, or of one step per call.
+    ends_far_worse = losses[-1] > ceiling(problem, descent.first_loss, FAR_WORSE)
+    if (
+        reason == "diverged"
+        or (should_converge and ends_worse)
+        or (losses[-1] > losses[0] and (climbing or ends_far_worse))
+    ):
         raise DivergenceError(
             f"The descent diverged with alpha={descent.state.rate:g}: the loss went from "
-            f"{losses[0]:.4g} to {losses[-1]:.4g} in {len(losses) - 1} steps. alpha is the "
+            f"{losses[0]:.4g} to {losses[-1]:.4g} in {len(losses) - 1} step(s). alpha is the "
             f"learning rate; use alpha={solver.safe_rate(problem, descent.start):.3g} or "
             "alpha='auto'."
         )

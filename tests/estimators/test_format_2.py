@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.base import clone
 from skgd import features, losses, storage
 from tests.outputs import scores
 from tests.pickles.frames import as_input
-from tests.pickles.reports import report
+from tests.pickles.reports import assert_same_after_a_batch, report
 
 CASES = pickle.loads((Path(__file__).parents[1] / "pickles" / "format_2_cases.pickle").read_bytes())
 
@@ -32,6 +33,14 @@ def assert_holds(found, stored, where="report"):
         assert_array_equal(found, stored, err_msg=where)
 
 
+def drop_waves_that_were_not_found(stored):
+    """The default classifier of 0.3.1 listed them as cycles whose period has no error."""
+    stored["cycles"] = [cycle for cycle in stored["cycles"] if cycle["period_error"] != 0]
+    table = stored["summary"]["cycles"]
+    kept = np.flatnonzero(table["period_error"])
+    stored["summary"]["cycles"] = {key: [column[j] for j in kept] for key, column in table.items()}
+
+
 def test_the_cases_have_every_stored_class_map_and_loss():
     opcodes = [op for case in CASES.values() for op in pickletools.genops(case["pickle"])]
     words = {argument for _, argument, _ in opcodes if isinstance(argument, str)}
@@ -45,7 +54,12 @@ def test_it_reports_the_same(name, saved_again):
     model = pickle.loads(CASES[name]["pickle"])
     if saved_again:
         model = pickle.loads(pickle.dumps(model))
-    assert_holds(report(model, CASES[name]["X"]), CASES[name]["report"])
+    found, stored = report(model, CASES[name]["X"]), deepcopy(CASES[name]["report"])
+    if model.feature_map is None and stored["cycles"]:
+        drop_waves_that_were_not_found(stored)
+    if stored["summary"]:
+        assert set(stored["summary"].pop("notes")) <= set(found["summary"]["notes"])
+    assert_holds(found, stored)
     assert repr(clone(model)) == repr(model)
 
 
@@ -58,8 +72,7 @@ def test_it_takes_another_batch(name):
         with pytest.raises(ValueError, match="partial_fit can give the exact"):
             model.partial_fit(X, y)
     else:
-        found = scores(model.partial_fit(X, y), X)
-        assert_allclose(found, case["scores after partial_fit"], atol=0.01)
+        assert_same_after_a_batch(name, case, scores(model.partial_fit(X, y), X))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

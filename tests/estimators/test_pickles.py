@@ -16,6 +16,7 @@ from skgd.solvers import Adam
 from tests import data
 from tests.outputs import scores
 from tests.pickles.frames import as_input
+from tests.pickles.reports import assert_same_after_a_batch
 
 CASES = pickle.loads((Path(__file__).parents[1] / "pickles" / "format_1_cases.pickle").read_bytes())
 
@@ -56,7 +57,7 @@ def test_format_1_goes_on_learning(load, name):
     case = CASES[name]
     X, y = as_input(case["X"]), case["y"]
     streamed = load(name).partial_fit(X, y[::-1])
-    assert_allclose(scores(streamed, X), case["scores after partial_fit"], atol=0.01)
+    assert_same_after_a_batch(name, case, scores(streamed, X))
     warmed = load(name).set_params(warm_start=True).fit(X, y)
     assert_allclose(scores(warmed, X), case["scores after a warm start"], atol=1e-5)
 

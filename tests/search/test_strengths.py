@@ -32,7 +32,7 @@ def test_the_strengths_give_the_fit_of_an_independent_solver(n_levels):
     effects = rng.normal(size=n_levels)
     score = effects[codes[:, 0]] + 0.4 * effects[codes[:, 1]]
     X, y = pd.DataFrame(codes, columns=["a", "b"]), rng.random(3000) < expit(score)
-    model = GDNonlinearLogisticClassifier(Categories(["a", "b"])).fit(X, y)
+    model = GDNonlinearLogisticClassifier(Categories(["a", "b"]), tol=1e-8).fit(X, y)
     # A term that is divided by the root of its strength has a strength of 1.
     terms = [pd.get_dummies(X[name]).to_numpy() / model.penalties_[name] ** 0.5 for name in X]
     peer = LogisticRegression(C=1 / 3000, solver="newton-cholesky", tol=1e-13).fit(
