@@ -74,7 +74,7 @@ class DescentAnimation:
             names, _moving_most(first) if parameters is None and len(names) > 3 else parameters
         )
         others = np.setdiff1d(np.arange(len(names)), pair)
-        redrawn = bool(np.ptp(first.path[:, others], axis=0).any())
+        redrawn = bool(np.ptp(first.legible_path[:, others], axis=0).any())
         left, right = style.new_axes(1, 2, size=(11 + 1.5 * (len(subjects) > 1), 4.6))
         surface = LossSurfaceDisplay.from_estimator(
             estimator, X, y, parameters=pair, resolution=COARSE if redrawn else FINE, ax=left
@@ -89,7 +89,9 @@ class DescentAnimation:
         for line in surface.lines_:
             line.set_alpha(0.45)
         scene = Scene.of(first, X, y, columns)
-        fit = FitDisplay(scene, scene.response(first.at(first.path[-1]))).plot(ax=right)
+        fit = FitDisplay(scene, scene.response(first.at(first.path[first.n_legible - 1]))).plot(
+            ax=right
+        )
         right.set(xlim=right.get_xlim(), ylim=right.get_ylim())
         figure = left.figure
 
@@ -106,10 +108,10 @@ class DescentAnimation:
             listed = ", ".join(
                 f"{name or 'loss'} {loss:.5g}" for name, (_, loss) in reached.items()
             )
-            figure.suptitle(f"step {step:,}, {listed}", parse_math=False)
+            figure.suptitle(f"{first.step_name} {step:,}, {listed}", parse_math=False)
 
         rows = max(
-            (subject.estimator.path_steps_ for subject in subjects.values()),
+            (one.estimator.path_steps_[: one.n_legible + 1] for one in subjects.values()),
             key=lambda steps: steps[-1],
         )
         if len(rows) > n_frames:
@@ -151,4 +153,6 @@ def _moving_most(subject: Subject) -> list[int]:
     effects = design.fill(
         1, model.moments.deviations[: model.basis.n_terms], np.where(reach < np.inf, 0.5 / reach, 1)
     )
-    return sorted(np.argsort(-np.ptp(subject.path, axis=0) * effects, kind="stable")[:2].tolist())
+    return sorted(
+        np.argsort(-np.ptp(subject.legible_path, axis=0) * effects, kind="stable")[:2].tolist()
+    )

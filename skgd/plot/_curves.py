@@ -13,6 +13,8 @@ from skgd.plot._subject import Subject
 # Lines carry these marks, so that a later call on the same axes can find them.
 LOSS, OTHER = "skgd-loss", "skgd-other"
 MAX_PATHS = 12
+# Values that differ by more than this factor get a logarithmic axis.
+LOG_RANGE = 20
 
 
 class Curves(NamedTuple):
@@ -20,6 +22,7 @@ class Curves(NamedTuple):
     loss: Array
     validation: Array | None
     accuracy: Array | None
+    step_name: str = "step"
 
 
 class LossCurveDisplay:
@@ -62,6 +65,7 @@ class LossCurveDisplay:
                 subject.estimator.loss_curve_,
                 getattr(subject.estimator, "validation_loss_curve_", None),
                 getattr(subject.estimator, "accuracy_curve_", None) if accuracy else None,
+                subject.step_name,
             )
             for key, subject in Subject.several(estimator, name).items()
         ]
@@ -74,7 +78,7 @@ class LossCurveDisplay:
             (a for a in ax.get_shared_x_axes().get_siblings(ax) if a.get_gid() == f"skgd-{id(ax)}"),
             None,
         )
-        for name, loss, validation, accuracy in self.curves:
+        for name, loss, validation, accuracy, _ in self.curves:
             n_fits = len(_lines(ax, LOSS))
             look = style.line_style(n_fits)
             name = name if name is not None or n_fits == 0 else f"fit {n_fits + 1}"
@@ -89,10 +93,11 @@ class LossCurveDisplay:
 
         lines = _lines(ax, LOSS, OTHER)
         losses = np.concatenate([line.get_ydata() for line in lines])
-        if losses.min() > 0 and losses.max() > 20 * losses.min():
+        if losses.min() > 0 and losses.max() > LOG_RANGE * losses.min():
             ax.set_yscale("log")
         ax.set_ylabel("loss")
-        style.scale_steps(ax, max(line.get_xdata()[-1] for line in lines))
+        step_names = {curves.step_name for curves in self.curves}
+        style.scale_steps(ax, max(line.get_xdata()[-1] for line in lines), step_names)
         lines += _lines(twin, OTHER) if twin else []
         if len(lines) > 1 or self.curves[0].name is not None:
             style.legend(ax, lines, gap=0.17 if twin else 0.02)
@@ -101,7 +106,7 @@ class LossCurveDisplay:
 
 
 class CoefPathDisplay:
-    """The coefficients, and the map's parameters such as frequencies, at each step.
+    """The intercept, the coefficients and the map's parameters, such as frequencies, at each step.
 
     Attributes
     ----------
@@ -112,21 +117,29 @@ class CoefPathDisplay:
     """
 
     def __init__(
-        self, steps: Array, coefs: list[tuple[str, Array]], params: list[tuple[str, Array]]
+        self,
+        steps: Array,
+        coefs: list[tuple[str, Array]],
+        params: list[tuple[str, Array]],
+        step_name: str = "step",
+        n_legible: int | None = None,
     ) -> None:
         self.steps = steps
         self.coefs = coefs
         self.params = params
+        self.step_name = step_name
+        #: Values beyond those of this many steps, as in a divergence, get a logarithmic axis.
+        self.n_legible = n_legible
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, intercept: bool = False, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, intercept: bool = True, ax: Any = None) -> Self:
         """Draw the paths; of many, the twelve that are largest at the end.
 
         Parameters
         ----------
         estimator : estimator
-        intercept : bool, default=False
-            Whether to draw the intercept too.
+        intercept : bool, default=True
+            Whether to draw the intercept, if the model has one.
         ax : matplotlib Axes, optional
 
         Returns
@@ -136,8 +149,11 @@ class CoefPathDisplay:
         subject = Subject.of(estimator)
         design = subject.model.design
         paths = list(zip(subject.parameter_names(), subject.path.T, strict=True))
-        coefs = [paths[j] for j in np.flatnonzero(design.fill(intercept, 1, 0))]
-        return cls(subject.estimator.path_steps_, coefs, paths[design.n_weights :]).plot(ax=ax)
+        is_drawn = design.fill(intercept and subject.model.fit_intercept, 1, 0)
+        coefs = [paths[j] for j in np.flatnonzero(is_drawn)]
+        params = paths[design.n_weights :]
+        steps = subject.estimator.path_steps_
+        return cls(steps, coefs, params, subject.step_name, subject.n_legible).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or in a new figure."""
@@ -167,7 +183,11 @@ class CoefPathDisplay:
             for i, j in enumerate(shown)
         ]
         ax.set_ylabel(title)
-        style.scale_steps(ax, self.steps[-1])
+        style.scale_steps(ax, self.steps[-1], {self.step_name})
+        sizes = np.abs([path for _, path in paths])
+        legible = sizes[:, : self.n_legible].max() or sizes[:, :2].max()
+        if sizes.max() > LOG_RANGE * legible > 0:
+            ax.set_yscale("symlog", linthresh=2 * 10 ** np.floor(np.log10(legible)))
         style.legend(ax, lines)
         if len(paths) > most:
             style.caption(ax, [f"the {most} largest of {len(paths):,}"])

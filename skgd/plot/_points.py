@@ -57,6 +57,7 @@ class Points:
         self.names = list(self._all.columns) if named else [f"x{j}" for j in range(n_columns)]
         size = min(n_rows, MAX_POINTS, MAX_VALUES // n_columns + 1)
         self.notes = [f"{size:,} of {n_rows:,} rows"] if size < n_rows else []
+        self.notes += subject.notes
         rows = self._in_own_order()[np.arange(size) * n_rows // size]
         self._sample = cast(Any, self._all[rows] if self._framed else dense(self._all[rows]))
         self.X, self.y = (

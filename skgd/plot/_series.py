@@ -83,9 +83,7 @@ def stretches(points: Points, column: int, target: int) -> list[Stretch]:
 def _close_up(points: Points, column: int, target: int) -> Stretch:
     """Return the times around the end of training, or else the last ones."""
     x, end = points.all_values(column), points.subject.end_of(column)
-    step = np.median(np.diff(points.distinct(column))) * (
-        len(points.y) / len(x) if points.notes else 1
-    )
+    step = np.median(np.diff(points.distinct(column))) * len(points.y) / len(x)
     width = 0.7 * MOST_TIMES * step
     last = np.nanmax(x) if end is None or end < np.nanmin(x) else min(end + width / 2, np.nanmax(x))
     rows = np.flatnonzero((x > last - width) & (x <= last))

@@ -160,11 +160,12 @@ def outline(x: Array, y: Array, logarithmic: bool = False) -> tuple[Array, Array
     return x[order], y[order]
 
 
-def scale_steps(ax: Any, n_steps: int) -> None:
+def scale_steps(ax: Any, n_steps: int, names: set[str]) -> None:
     """Long descents do most of their work early, so they get a logarithmic axis."""
     from matplotlib.ticker import MaxNLocator
 
-    ax.set_xlabel("step")
+    earlier = set(ax.get_xlabel().split(" or ")) & {"step", "epoch"}  # from fits drawn before
+    ax.set_xlabel(" or ".join(sorted(names | earlier, reverse=True)))
     if n_steps > 200:
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
     else:

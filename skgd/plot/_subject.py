@@ -16,6 +16,10 @@ from skgd._model import Model
 from skgd._types import Array, Matrix
 from skgd.features.text import quoted
 
+# Pictures of a run that diverged end where its loss passes this many times the first. The errors
+# are then about five times as large as at the start, so both ends can still be seen.
+LEGIBLE_GROWTH = 30
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -43,7 +47,8 @@ class Subject:
                     f"that was fitted with refit=True, but got {type(model).__name__}."
                 )
         check_is_fitted(model)
-        return cls(model, tuple(before))
+        subject = cls(model, tuple(before))
+        return subject.at(subject.path[subject.n_legible - 1]) if subject.diverged else subject
 
     @classmethod
     def several(cls, models: Any, name: str | None) -> dict[str | None, Subject]:
@@ -68,6 +73,44 @@ class Subject:
     @property
     def path(self) -> Array:
         return self.estimator._fit.history.path
+
+    @property
+    def diverged(self) -> bool:
+        return self.estimator.stop_reason_ == "diverged"
+
+    @property
+    def n_legible(self) -> int:
+        """The number of rows of `path` from before a divergence would dwarf all else."""
+        too_large = self._growth > LEGIBLE_GROWTH
+        return int(too_large.argmax()) if self.diverged and too_large.any() else len(self.path)
+
+    @property
+    def legible_path(self) -> Array:
+        """The legible rows of `path`, and as much of the next step as is legible."""
+        n_rows = self.n_legible
+        if n_rows == len(self.path):
+            return self.path
+        last, following = self.path[n_rows - 1 : n_rows + 1]
+        share = np.sqrt(LEGIBLE_GROWTH / self._growth[n_rows])  # as if the loss were a parabola
+        return np.vstack([self.path[:n_rows], last + share * (following - last)])
+
+    @property
+    def _growth(self) -> Array:
+        """The loss at each row of `path`, over the first."""
+        losses = self.estimator.loss_curve_[self.estimator.path_steps_]
+        return losses / (abs(losses[0]) or 1)
+
+    @property
+    def step_name(self) -> str:
+        return "step" if self.estimator.batch_size is None else "epoch"
+
+    @property
+    def notes(self) -> list[str]:
+        """What a caption must say if the model is not the end of the descent."""
+        if not self.diverged:
+            return []
+        step = self.estimator.path_steps_[self.n_legible - 1]
+        return [f"the descent diverged; this is {self.step_name} {step:,}"]
 
     def inputs(self, X: Any) -> Any:
         for step in self.before:

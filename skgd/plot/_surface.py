@@ -91,7 +91,7 @@ class LossSurfaceDisplay:
         if any(len(other.parameter_names()) != len(names) for other in subjects.values()):
             raise ValueError("Fits that share a surface must have the same terms.")
         pair = choose_pair(names, parameters)
-        paths = {name: one.path[:, pair] for name, one in subjects.items()}
+        paths = {name: one.legible_path[:, pair] for name, one in subjects.items()}
         same_units = limits is None and _have_same_units(subject, pair)
         if limits is None:
             limits = np.array(
@@ -111,7 +111,9 @@ class LossSurfaceDisplay:
                 paths[name] = np.column_stack([path, losses(objective, theta, pair, path)])
         is_coef = objective.design.fill(0, 1, 0)
         labels = [f"coefficient of {names[j]}" if is_coef[j] else names[j] for j in pair]
-        notes = ["other parameters at their fitted values"] if len(names) > 2 else []
+        held = "as they were before that" if subject.diverged else "at their fitted values"
+        notes = ["the path is cut where it diverges"] * any(s.diverged for s in subjects.values())
+        notes += [f"other parameters {held}"] * (len(names) > 2)
         return cls(labels, axes[0], axes[1], loss, paths, notes, same_units).plot(ax=ax, kind=kind)
 
     def plot(self, ax: Any = None, *, kind: str | None = None) -> Self:

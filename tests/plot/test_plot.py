@@ -207,6 +207,39 @@ def test_a_divergence_can_be_drawn(alpha):
     )
 
 
+@pytest.mark.parametrize("alpha", [0.005, 0.1, 1e300])
+def test_pictures_of_a_divergence_show_how_it_began(alpha):
+    X, y = data.heights()
+    with pytest.raises(DivergenceError) as caught:
+        GDLinearRegressor(solver="gd", alpha=alpha).fit(X, y)
+    run = caught.value.estimator
+    surface = draw(plot.LossSurfaceDisplay, run, X, y)
+    assert np.abs([surface.x, surface.y]).max() < 100
+    fit = draw(plot.FitDisplay, run, X, y).ax_
+    assert np.ptp(fit.get_ylim()) < 20 * y.max()
+    assert "diverged" in fit.get_title("left")
+    if alpha < 1:
+        assert draw(plot.CoefPathDisplay, run, X, y).ax_.get_yscale() == "symlog"
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_paths_include_an_intercept_that_was_fitted(fit_intercept):
+    X, y = data.heights()
+    model = GDLinearRegressor(fit_intercept=fit_intercept).fit(X, y)
+    labels = [line.get_label() for line in draw(plot.CoefPathDisplay, model, X, y).ax_.lines]
+    assert labels == ["intercept"] * fit_intercept + ["x0"]
+
+
+def test_with_batches_the_axis_counts_epochs():
+    X, y = data.regression()
+    batched = GDLinearRegressor(batch_size=50, random_state=0).fit(X, y)
+    assert draw(plot.CoefPathDisplay, batched, X, y).ax_.get_xlabel() == "epoch"
+    ax = draw(plot.LossCurveDisplay, batched, X, y).ax_
+    assert ax.get_xlabel() == "epoch"
+    plot.LossCurveDisplay.from_estimator(GDLinearRegressor().fit(X, y), ax=ax)
+    assert ax.get_xlabel() == "step or epoch"
+
+
 def test_a_default_history_begins_at_the_model_that_ignores_x():
     X, y, _ = data.planted(0)
     model = GDNonlinearLogisticClassifier().fit(X, y)
