@@ -35,4 +35,4 @@ print(model.formula())
 
 # %%
 plot.FitDisplay.from_estimator(model, X, y)
-plot.CoefPathDisplay.from_estimator(model, intercept=True)
+plot.CoefPathDisplay.from_estimator(model)

@@ -8,6 +8,7 @@ Fit a line and a wavy boundary, with no scaler and no tuning, and save their pic
 
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 
 from skgd import GDLinearRegressor, GDNonlinearLogisticClassifier, plot
@@ -32,5 +33,11 @@ score = 4 * y + x**2 - 1 + 2.2 * np.sin(7 * x) + 1.3 * np.cos(16 * x)
 labels = np.where(score + rng.logistic(0, 0.5, len(x)) > 0, "above", "below")
 boundary = GDNonlinearLogisticClassifier().fit(X, labels)
 print(boundary.formula())
-plot.FitDisplay.from_estimator(boundary, X, labels).figure_.savefig(folder / "boundary.png")
-print(f"Saved line.png and boundary.png in {folder}/")
+
+# %%
+# The boundary, and the descent that led to it.
+figure, (left, right) = plt.subplots(1, 2, figsize=(12, 4), layout="constrained")
+plot.FitDisplay.from_estimator(boundary, X, labels, ax=left)
+plot.LossCurveDisplay.from_estimator(boundary, ax=right)
+figure.savefig(folder / "descent.png")
+print(f"Saved line.png and descent.png in {folder}/")

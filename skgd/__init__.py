@@ -9,7 +9,7 @@ from skgd._estimators.regressor import GDLinearRegressor
 from skgd._model import Summary
 from skgd.solvers.verdict import DivergenceError
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 __all__ = [
     "DivergenceError",
     "GDLinearRegressor",
