@@ -18,7 +18,6 @@ from skgd._data import (
     Block,
     MemoryRows,
     Rows,
-    WeightTally,
     borrowed_threads,
     is_dense,
 )
@@ -52,12 +51,12 @@ class _Glimpse:
 
 @dataclass
 class _Source:
-    """The user's collections, and their weights once a pass has counted them."""
+    """The user's collections, and the number of their rows once a pass has counted them."""
 
     partitions: Partitions
     read: Callable[..., MemoryRows]
     n_columns: int
-    tally: WeightTally | None = None
+    n_rows: int | None = None
     glimpse: _Glimpse | None = None
 
 
@@ -74,23 +73,20 @@ class DaskRows(Rows):
 
     @property
     def n_rows(self) -> int:  # type: ignore[override]
-        return self._tally.n_rows
-
-    @property
-    def count(self) -> float:  # type: ignore[override]
-        return self._tally.count
-
-    @property
-    def _tally(self) -> WeightTally:
-        if self.source.tally is None:
+        if self.source.n_rows is None:
             self.reduce(lambda part: None)
-        assert self.source.tally is not None
-        return self.source.tally
+        assert self.source.n_rows is not None
+        return self.source.n_rows
+
+    @property
+    def weighted(self) -> bool:  # type: ignore[override]
+        _, _, sample_weight = self.source.partitions.collections
+        return sample_weight is not None
 
     def reduce(self, function: Callable[[MemoryRows], T]) -> T:
         source = self.source
         size = 0 if source.glimpse else min(GLIMPSE_ROWS, GLIMPSE_VALUES // source.n_columns + 64)
-        source.tally, glimpse, result = source.partitions.reduce(
+        source.n_rows, glimpse, result = source.partitions.reduce(
             partial(_visit, source.read, self.steps, function, size)
         )
         source.glimpse = source.glimpse or glimpse
@@ -124,14 +120,14 @@ def _visit(
     function: Callable[[MemoryRows], Any],
     glimpse_size: int,
     *arrays: Any,
-) -> tuple[WeightTally, _Glimpse | None, Any]:
+) -> tuple[int, _Glimpse | None, Any]:
     with borrowed_threads():
         part = read(*arrays)
-        tally = WeightTally.of(part.w, part.n_rows)
+        n_rows = part.n_rows
         glimpse = _Glimpse.of(part, glimpse_size) if glimpse_size and part.n_rows else None
         for step in steps:
             part = step(part) if part.n_rows else part
-        return tally, glimpse, function(part) if part.n_rows else None
+        return n_rows, glimpse, function(part) if part.n_rows else None
 
 
 def _sample(share: float, part: MemoryRows) -> list[Block]:

@@ -2,6 +2,7 @@
 
 from skgd._data.axis import SLOWEST, Axis, without_strays
 from skgd._data.blocks import BLOCK_VALUES, Block
+from skgd._data.census import Census
 from skgd._data.column_stats import (
     LARGEST,
     REPRESENTATIVE_ROWS,
@@ -32,6 +33,4 @@ from skgd._data.matrices import (
 )
 from skgd._data.moments import FAR, Moments, Range
 from skgd._data.rows import GLIMPSE_ROWS, NO_ROWS, MemoryRows, Rows, add, total
-from skgd._data.sampling import count_distinct
 from skgd._data.threads import borrowed_threads, spread
-from skgd._data.weights import WeightTally

@@ -11,11 +11,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from skgd._caching import cached_property
 from skgd._data.blocks import BLOCK_VALUES, RUNS, Block, Cut
 from skgd._data.matrices import NARROW, is_dense, row_slices, slice_rows, take_rows
 from skgd._data.threads import spread
-from skgd._data.weights import WeightTally
 from skgd._types import Array, Matrix
 
 T = TypeVar("T")
@@ -42,8 +40,8 @@ class Rows(ABC):
 
     n_rows: int
     sparse: bool
-    #: The number of rows that the weights stand for.
-    count: float
+    #: Whether the rows were given weights.
+    weighted: bool
 
     @abstractmethod
     def reduce(self, function: Callable[[MemoryRows], T]) -> T:
@@ -87,6 +85,7 @@ class MemoryRows(Rows):
     def __post_init__(self) -> None:
         self.n_rows = len(self.y)
         self.sparse = not is_dense(self.X)
+        self.weighted = self.w is not None
         self._last_sample: MemoryRows | None = None
         #: The blocks of cuts into one or two, and the greatest width that was seen to need no cut.
         self._kept: dict[int, list[Block]] = {}
@@ -132,10 +131,6 @@ class MemoryRows(Rows):
         if self.n_rows == 0:
             raise ValueError(NO_ROWS)
         return self
-
-    @cached_property
-    def count(self) -> float:  # type: ignore[override]
-        return WeightTally.of(self.w, self.n_rows).count
 
     @property
     def weight(self) -> float:

@@ -8,9 +8,6 @@ from skgd._data.moments import Range
 from skgd._data.rows import MemoryRows, spread_out
 from skgd._types import Array
 
-# An odd number with mixed bits: 2⁶⁴ over the golden ratio.
-HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
-
 
 def representative(rows: MemoryRows, size: int, extent: Range) -> MemoryRows:
     """Return `size` rows, evenly spaced along an arbitrary direction through the columns.
@@ -47,13 +44,3 @@ def representative(rows: MemoryRows, size: int, extent: Range) -> MemoryRows:
         chosen.append(members[np.argsort(keys[members])[spread_out(quota, len(members))]])
         size -= quota
     return MemoryRows.joined([rows.take(np.concatenate(chosen)).whole()])
-
-
-def count_distinct(rows: MemoryRows) -> int:
-    """Return how many rows differ in their columns or numeric targets, by a hash of each."""
-    block, keys = rows.whole(), np.zeros(rows.n_rows, np.uint64)
-    factors = np.random.default_rng(0).uniform(1, 2, block.X.shape[1])
-    columns = block.X.T if is_dense(block.X) else [block.X @ factors]
-    for values in (*columns, *block.y.T):
-        keys = (keys ^ (keys >> 29) ^ (values + 0.0).view(np.uint64)) * HASH_FACTOR
-    return 1 + int(np.count_nonzero(np.diff(np.sort(keys))))

@@ -97,8 +97,8 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
         y : array-like of shape (n_samples,)
             The targets or labels. The regressor also takes (n_samples, n_targets).
         sample_weight : array-like of shape (n_samples,), optional
-            Weight 3 is three copies of a row, and weight 0 is no row. Weights that are not whole
-            numbers are relative.
+            Weight 3 pulls on the fit as three copies of a row do, and weight 0 is no row. Their
+            unit does not matter, unless the rows are a table of counts.
         coef_init, intercept_init, map_params_init : array-like, optional
             Starting values, shaped like ``coef_``, ``intercept_`` and ``map_params_``.
         X_val, y_val : array-like, optional
@@ -222,9 +222,7 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
         task = Task(stats, loss, outputs, penalty, Options(centred), class_totals, None, batched)
         if plain is None:
             return task
-        return replace(
-            task, count=plain.rows.count, without_class_weights=self._task(schema, plain)
-        )
+        return replace(task, without_class_weights=self._task(schema, plain))
 
     def _objective_on(self, X: Any, y: Any, sample_weight: Any) -> Objective:
         """Return the fitted model's objective on the given rows."""
@@ -233,6 +231,7 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
             targets = self._targets(self._rows_to_score(X, y, sample_weight), y, model.outputs)
             task = self._task(model.schema, targets)
             task = replace(task, loss=model.loss, penalty=model.penalty, needs_rows=False)
+            task = replace(task, count=model.count)
             return task.objective(model.basis, replace(model.design, basis=model.basis))
 
     def __sklearn_tags__(self) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from skgd._data import MemoryRows
+from skgd._data import LARGEST, SMALLEST, MemoryRows
 from skgd._schema import as_array, is_missing
 from skgd._types import Array, Matrix
 
@@ -55,6 +55,8 @@ def _read_weights(w: Any, n_rows: int) -> Array:
         raise ValueError("sample_weight contains NaN (a missing value) or infinity.")
     if (w < 0).any():
         raise ValueError(f"sample_weight contains a negative value, {w.min():g}.")
+    if w.any() and not SMALLEST**2 < w.max() < LARGEST**2:
+        raise ValueError(f"sample_weight reaches {w.max():g}, which is too extreme. Rescale it.")
     return w
 
 

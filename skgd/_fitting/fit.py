@@ -128,6 +128,7 @@ class Fit(Record, tag="fit"):
             importances(objective, point.theta, schema.n_columns),
             objective.count,
             ends=_ends(task, objective, streamed.earlier if streamed else None),
+            census=objective.options.census,
         )
         if streamed is None:
             information, memory = objective.information(point.theta), Memory()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skgd._data import Census
 from skgd._model import Design, Model
 from skgd._objective import Earlier, Objective, Task
 from skgd._search import best_start, choose_before_descent, rescaled
@@ -36,6 +37,7 @@ def fresh_start(
     basis = Sum.of([feature_map.basis(task.stats)])
     if given.params is not None:
         basis = _with_given_params(basis.without_frequency_search(task.stats), given.params)
+    task = task.counted(_seeks_copies(task, basis))
     task, basis, draft = choose_before_descent(task, basis)
     if solver.in_user_units and not solver.automatic:
         task = replace(task, penalty=task.penalty.softened())
@@ -75,8 +77,10 @@ def resumed_start(
         theta = theta if np.array_equal(design.to_user(theta), user) else design.from_user(user)
     if given.params is not None:
         design = Design(_with_given_params(design.basis, given.params), design.shift, design.origin)
+    earlier_census = model.census or Census(model.count)
+    task = task.counted(_seeks_copies(task, model.basis), earlier_census if earlier else None)
     # The priors stay as they were, so the strengths fall as the rows grow.
-    count = task.row_count + (earlier.count if earlier else 0)
+    count = task.row_count
     penalty = task.penalty.with_strengths(model.penalty.strengths, model.count / count)
     task = rescaled(replace(task, penalty=penalty), model, count)
     objective = task.objective(design.basis, design, earlier)
@@ -96,6 +100,17 @@ def given_start(objective: Objective, user: Array, given: Given) -> Point:
         if weights[:, 0].any() and not objective.options.fit_intercept:
             raise ValueError("intercept_init is not zero, but fit_intercept is False.")
     return _evaluate(objective, objective.design.from_user(user))
+
+
+def _seeks_copies(task: Task, basis: Sum) -> bool:
+    """Copies of rows mislead only where terms or strengths are learned from the data.
+
+    If all columns are categories, equal rows are to be expected, and are no sign of resampling.
+    """
+    schema = task.stats.schema
+    is_searched = any(part.pending or part.is_chosen for part in basis.parts)
+    has_strengths = task.penalty.l2 is None or any(group.own for group in basis.groups)
+    return (is_searched or has_strengths) and len(schema.levels) < schema.n_columns
 
 
 def _with_given_params(basis: Sum, params: Any) -> Sum:

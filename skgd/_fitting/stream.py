@@ -38,7 +38,7 @@ def learn_batch(
     if fit.memory.only_row is not None:
         fit = _replayed(task, feature_map, solver, max_iter, Block(*fit.memory.only_row))
     summary = None if solver.in_user_units else fit.memory.summary
-    earlier = Earlier(fit.model.moments, fit.model.count, summary)
+    earlier = Earlier(fit.model.moments, summary)
     objective, start = resumed_start(task, fit.model, Given(), solver, earlier)
     past = objective.past
     if past and past.curvature.ndim == 1 and objective.quadratic and not fit.memory.approximate:
@@ -85,7 +85,7 @@ def _replayed(
         else task.on(MemoryRows.joined([row, task.rows.sample(1).whole()]))
     )
     design = fresh_start(wider, feature_map, Given(), solver)[0].design
-    task = task.on(MemoryRows.joined([row]))
+    task = task.on(MemoryRows.joined([row])).counted(seek_copies=False)
     objective = task.objective(design.basis, design)
     start = given_start(objective, design.fill(0, 0, 0), Given())
     start = start if solver.in_user_units else objective.evaluate(objective.null_theta())

@@ -26,7 +26,7 @@ def with_uncertainty(
 ) -> Model:
     """In a stream, `information` covers all rows, and the `earlier` model has the rest."""
     design, loss, theta = objective.design, objective.loss, point.theta
-    share = 1.0 if earlier is None else 1 - earlier.count / objective.count
+    share = 1.0 if earlier is None else 1 - earlier.moments.weight / objective.moments.weight
     pearson = _pearson(task, objective, theta)
     residuals = (
         None if len(task.class_totals) else _residuals(objective, theta, share * objective.count)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data import LARGEST, MemoryRows, Moments, count_missing, is_dense, refuse_missing
+from skgd._data import LARGEST, Census, MemoryRows, Moments, count_missing, is_dense, refuse_missing
 from skgd._model.covariance import Covariance
 from skgd._model.design import Design
 from skgd._model.residuals import Residuals
@@ -70,7 +70,7 @@ class Model(Record, tag="model"):
     moments: Moments
     #: How much each column moves the scores.
     importances: Array
-    #: The number of rows that the training weights stand for.
+    #: The number of observations that the training rows stand for.
     count: float
     #: None if the model comes from format 1, or from a stream under a textbook rule.
     covariance: Covariance | None = None
@@ -81,6 +81,8 @@ class Model(Record, tag="model"):
     noise_colours: Array | None = None
     #: The last training value of each column that holds times, or has a trend or a cycle.
     ends: dict[int, float] = field(default_factory=dict)
+    #: How `count` came about. None if each row counts once, and in pickles from before 0.4.
+    census: Census | None = None
 
     def rows_have_doubled(self, count: float) -> bool:
         """Whether a stream that has grown to `count` rows has passed another power of two."""

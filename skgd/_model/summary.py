@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtr
 
+from skgd._data import Census
 from skgd._model.errors import critical_value, standard_errors
 from skgd._model.model import Model
 from skgd._types import Array
@@ -195,12 +196,15 @@ def _deviation(model: Model, terms: Array) -> float:
 
 def _notes(model: Model, terms: Table, params: Table, converged: bool) -> list[str]:
     covariance = model.required_covariance()
+    census = model.census or Census(model.count)
     chosen = any(part.is_chosen for part in model.basis.parts) or model.penalty.l1 > 0
     given = ["the terms that were chosen from the data"] * chosen + ["the penalties"] * bool(
         covariance.ridge.any()
     )
     notes = {
         f"{covariance.count:,.0f} rows, {covariance.dof.sum():.1f} degrees of freedom.": True,
+        "The rows look like a table of counts, so a weight of k counts as k rows.": census.is_table,
+        f"{census.n_copies:,.0f} more rows look like copies, and are not counted.": census.n_copies,
         f"Errors are conditional on {' and on '.join(given)}.": bool(given),
         "The data does not determine the terms that have no error.": np.isnan(
             terms["std_error"]

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from skgd._caching import cached_property
-from skgd._data import Block, MemoryRows, Moments, Rows
+from skgd._data import Block, Census, MemoryRows, Moments, Rows
 from skgd._model import Design, Information
 from skgd._objective.jacobian import Jacobian
 from skgd._objective.summary import QuadraticSummary
@@ -36,8 +36,8 @@ class Options:
     learns_map: bool = True
     #: Whether steps may rest on a sample. That changes no optimum, but it does change a loose fit.
     may_sample: bool = True
-    #: How many of the rows differ from each other, if that is known.
-    n_distinct: float = np.inf
+    #: Of all rows, earlier batches included. None if each row is known to count once.
+    census: Census | None = None
 
 
 @dataclass(eq=False)
@@ -52,7 +52,7 @@ class Objective:
     options: Options
     #: Of the terms, and then of numeric targets.
     moments: Moments
-    #: The total weight, and the number of rows that it stands for.
+    #: The total weight, and the number of observations that it stands for.
     weight: float
     count: float
     null: NullModel

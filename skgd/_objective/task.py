@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from skgd._data import (
     LARGEST,
     SMALLEST,
     Block,
+    Census,
     ColumnStats,
     MemoryRows,
     Moments,
     Rows,
     StackedQR,
+    add,
     is_dense,
 )
 from skgd._model import Design, Outputs
@@ -43,7 +46,6 @@ class Earlier:
     """The rows of earlier batches. If they have no `summary`, they count for the scales alone."""
 
     moments: Moments
-    count: float
     #: A quadratic, or the compressed rows of least squares.
     summary: QuadraticSummary | Array | None
 
@@ -56,7 +58,7 @@ class Task:
     penalty: Penalty
     options: Options
     class_totals: Array
-    #: `row_count`, if the rows' own weights do not tell it, as under class weights.
+    #: `row_count`, if it is not the number of the rows.
     count: float | None = None
     #: Whether the steps need the rows themselves, as batches do.
     needs_rows: bool = False
@@ -73,8 +75,19 @@ class Task:
 
     @property
     def row_count(self) -> float:
-        """The number of rows that the sample weights stand for."""
-        return self.count or self.rows.count
+        """The number of observations that the rows stand for, earlier batches included."""
+        return self.count or self.rows.n_rows
+
+    def counted(self, seek_copies: bool, earlier: Census | None = None) -> Task:
+        """Return the task with its census, and that of the `earlier` batches. Class weights are
+        no part of it."""
+        plain = self.without_class_weights
+        rows = (plain or self).rows
+        if not (seek_copies or rows.weighted or earlier):  # on Dask this saves a pass
+            return self
+        census = add(earlier, Census.of(rows, seek_copies))
+        changes: Any = {"count": census.count, "options": replace(self.options, census=census)}
+        return replace(self, **changes, without_class_weights=plain and replace(plain, **changes))
 
     def on(self, rows: Rows, count: float | None = None, checked: bool = False) -> Task:
         """Return the task on other rows, whose columns may be `checked` already."""
@@ -106,9 +119,8 @@ class Task:
         cross = kind is LeastSquares
         own = measured if measured and not cross else self.measure(basis, cross)
         design = design or self._design(basis, own)
-        moments, count = own.diagonal(), self.row_count
-        if earlier:
-            moments, count = earlier.moments + moments, earlier.count + count
+        moments = earlier.moments + own.diagonal() if earlier else own.diagonal()
+        count = self.row_count
         weight = own.weight if summary is None else moments.weight
         targets = moments.mean[basis.n_terms :], moments.deviations[basis.n_terms :] ** 2
         stats = TargetStats(*targets, self.class_totals, self._sampled_targets)

@@ -13,7 +13,6 @@ from skgd._data import (
     Block,
     MemoryRows,
     by_cells,
-    count_distinct,
     cross_products,
     dense,
     dot,
@@ -56,8 +55,6 @@ class AdditiveModel:
             for g in p.groups
         }
         rows = task.rows.sample(task.rows.n_rows)
-        if task.loss.dispersion is None:
-            task = replace(task, options=replace(task.options, n_distinct=count_distinct(rows)))
         rows = numbered(rows)
         task = task.on(rows, task.count, checked=True)
         task = replace(task, penalty=replace(task.penalty, strengths=strengths), matrix_free=True)

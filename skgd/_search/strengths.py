@@ -196,9 +196,7 @@ def _dispersion(objective: Objective, point: Point, dof: float) -> Array:
     """Return Pearson's estimate, unless the loss knows the dispersion."""
     if known := objective.loss.dispersion:
         return np.full(objective.design.shape[0], known)
-    # Copies of a row agree with each other, but that does not show the noise to be small.
-    n_rows = min(objective.count, objective.options.n_distinct)
-    spare = max(1 - (dof + 1) / n_rows, 1 / n_rows)
+    spare = max(1 - (dof + 1) / objective.count, 1 / objective.count)
     least = (
         LEAST_DISPERSION
         * objective.baseline

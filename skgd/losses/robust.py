@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skgd._data import Distribution, WeightTally
+from skgd._data import Distribution
 from skgd._types import Array
 from skgd.losses.base import Loss, NullModel, TargetStats, weighted_sum
 
@@ -69,7 +69,7 @@ class RobustLoss(Loss):
             sizes = np.abs(y).max(axis=0)
             scales = twin._first_scale = np.where(scales > 0, scales, np.where(sizes > 0, sizes, 1))
         twin = twin._rescaled(scales)
-        twin._window = twin._scales * self.window(WeightTally.of(w, len(y)).count)
+        twin._window = twin._scales * self.window(len(y))
         return twin._measured(errors, w)
 
     def _measured(self, errors: Array, w: Array | None) -> Self:

@@ -56,7 +56,7 @@ def test_tweedie_matches_statsmodels_with_its_errors(loss, power, unit):
     X, y = linear(loss)
     w = np.arange(len(y)) % 3 + 1
     family = sm.families.Poisson() if power == 1 else sm.families.Tweedie(var_power=power)
-    peer = sm.GLM(y, with_ones(X), family, freq_weights=w).fit(tol=1e-13, scale="X2")
+    peer = sm.GLM(y, with_ones(X), family, var_weights=w).fit(tol=1e-13, scale="X2")
     model = GDLinearRegressor(loss=loss).fit(X * unit, y * unit, w)
     assert_allclose(model.coef_ * unit, peer.params[1:], atol=1e-6)
     assert_allclose(model.summary().terms["std_error"][1:] * unit, peer.bse[1:], rtol=1e-5)
