@@ -24,7 +24,6 @@ from skgd._fitting import (
     Memory,
     Streamed,
     fresh_start,
-    from_null_model,
     learn_batch,
     resumed_start,
 )
@@ -124,8 +123,7 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
                 objective, start = resumed_start(task, earlier.model, given, solver)
             else:
                 feature_map = resolve_map(self.feature_map, type(self)._default_map)
-                objective, start = fresh_start(task, feature_map, given, solver)
-                before, start = from_null_model(objective, start, given, solver)
+                objective, start, before = fresh_start(task, feature_map, given, solver)
             validate = self._validator(objective, validation, schema, task.outputs)
             conclude = partial(Fit.of, task, feature_map, objective)
             with watchers.watching(conclude) as watch:

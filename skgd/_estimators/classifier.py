@@ -34,9 +34,9 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
     feature_map : None, "linear", "auto", callable or FeatureMap, default=None
         The terms. None is ``x²`` and ``x`` for each column, then ``sin(θ·x)`` and ``cos(θ'·x)``
         of the first. A frequency is learned if the data shows such a wave, and ``cycles_`` then
-        lists it. Otherwise it stays at one cycle over the column's range. This map has no
-        product of two columns. ``"linear"`` is plain logistic regression, and ``"auto"`` adds
-        the curves, pairs, trends and cycles that the data supports.
+        lists it. Otherwise the default solver leaves it at one cycle over the column's range. This
+        map has no product of two columns. ``"linear"`` is plain logistic regression, and
+        ``"auto"`` adds the curves, pairs, trends and cycles that the data supports.
     {parameters}
     l2 : float or "auto", default="auto"
         The weight of the penalty ``‖s·β‖²/2``. ``"auto"`` learns it from the data: one strength

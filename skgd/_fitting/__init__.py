@@ -2,5 +2,5 @@
 
 from skgd._fitting.fit import Fit, History, Memory, Streamed
 from skgd._fitting.separation import SEPARABLE, is_separable
-from skgd._fitting.start import Given, fresh_start, from_null_model, resumed_start
+from skgd._fitting.start import Given, fresh_start, resumed_start
 from skgd._fitting.stream import learn_batch

@@ -27,43 +27,46 @@ class Given(NamedTuple):
     params: Any = None
 
 
-def fresh_start(
-    task: Task, feature_map: FeatureMap, given: Given, solver: Solver
-) -> tuple[Objective, Point]:
-    """Textbook rules start from zero, and Newton's method from the model that ignores X.
+class Start(NamedTuple):
+    objective: Objective
+    #: Where the solver takes its first step from.
+    point: Point
+    #: If that is a head start: the model that ignores X, which the history shows before it.
+    before: Point | None = None
 
-    On large data it gets a head start instead, which `from_null_model` records as step 1.
-    """
+
+def fresh_start(task: Task, feature_map: FeatureMap, given: Given, solver: Solver) -> Start:
+    """Textbook rules start from zero, and Newton's method from the model that ignores X."""
     basis = Sum.of([feature_map.basis(task.stats)])
     if given.params is not None:
         basis = _with_given_params(basis.without_frequency_search(task.stats), given.params)
     task = task.counted(_seeks_copies(task, basis))
+    guess = basis.params
+    # A robust scale suits only the parameters at which it was settled.
+    is_chosen = task.loss.needs_scale or any(part.pending for part in basis.parts)
     task, basis, draft = choose_before_descent(task, basis)
+    params = basis.params if is_chosen and given.params is None else guess
     if solver.in_user_units and not solver.automatic:
         task = replace(task, penalty=task.penalty.softened())
-    if given.params is not None:
-        basis, draft = _with_given_params(basis, given.params), None
     if solver.in_user_units or given.coef is not None or given.intercept is not None:
         objective = task.objective(basis.unrotated() if solver.in_user_units else basis)
-        return objective, given_start(objective, objective.design.fill(0, 0, 0), given)
+        return Start(objective, given_start(objective, objective.design.fill(0, 0, params), given))
     objective = draft.objective_for(task, basis) if draft else task.objective(basis)
+    null_theta = np.append(objective.null_theta()[: objective.design.n_weights], params)
     if solver.automatic and task.rows.n_rows > HEAD_START_ROWS:
-        return objective, best_start(objective, task, draft)
-    theta = objective.null_theta()
-    params = objective.design.split(theta)[1]
-    params[:] = basis.params  # a draft's objective still has those from before the search
-    return objective, objective.evaluate(theta)
+        return _with_head_start(objective, null_theta, best_start(objective, task, draft))
+    return Start(objective, objective.evaluate(null_theta))
 
 
-def from_null_model(
-    objective: Objective, start: Point, given: Given, solver: Solver
-) -> tuple[Point | None, Point]:
-    """Return the model that ignores X, if the start is a step ahead of it, and the start."""
-    chosen = solver.in_user_units or given.coef is not None or given.intercept is not None
-    if chosen or not objective.design.split(start.theta)[0][:, 1:].any():
-        return None, start
-    null = objective.null_point()
-    return (null, start) if start.value <= null.value else (None, objective.evaluate(null.theta))
+def _with_head_start(objective: Objective, null_theta: Array, ahead: Point) -> Start:
+    coef = objective.design.split(ahead.theta)[0][:, 1:]
+    if not coef.any():  # nothing better was at hand
+        is_same = np.array_equal(ahead.theta, null_theta)
+        return Start(objective, ahead if is_same else objective.evaluate(null_theta))
+    null = objective.null_point()._replace(theta=null_theta)
+    if ahead.value <= null.value:
+        return Start(objective, ahead, before=null)
+    return Start(objective, objective.evaluate(null_theta))
 
 
 def resumed_start(
@@ -85,14 +88,14 @@ def resumed_start(
     task = rescaled(replace(task, penalty=penalty), model, count)
     objective = task.objective(design.basis, design, earlier)
     if any(value is not None for value in given):
+        design.split(user)[1][:] = design.basis.params
         return objective, given_start(objective, user, given)
     return objective, _evaluate(objective, theta)
 
 
 def given_start(objective: Objective, user: Array, given: Given) -> Point:
     """Return the point of the user's parameters, with the given values put into them."""
-    weights, params = objective.design.split(user)
-    params[:] = objective.design.basis.params
+    weights = objective.design.split(user)[0]
     if given.coef is not None:
         weights[:, 1:] = _read(given.coef, weights[:, 1:].shape, "coef_init")
     if given.intercept is not None:

@@ -33,7 +33,7 @@ def learn_batch(
 ) -> Fit:
     task = _for_stream(task, solver, fit)
     if fit is None:
-        objective, start = fresh_start(task, feature_map, Given(), solver)
+        objective, start, _ = fresh_start(task, feature_map, Given(), solver)
         return _descend(task, feature_map, objective, start, solver, max_iter, None)
     if fit.memory.only_row is not None:
         fit = _replayed(task, feature_map, solver, max_iter, Block(*fit.memory.only_row))
@@ -84,10 +84,11 @@ def _replayed(
         if task.rows.n_rows > 1
         else task.on(MemoryRows.joined([row, task.rows.sample(1).whole()]))
     )
-    design = fresh_start(wider, feature_map, Given(), solver)[0].design
-    task = task.on(MemoryRows.joined([row])).counted(seek_copies=False)
+    wide = fresh_start(wider, feature_map, Given(), solver).objective
+    design = wide.design
+    task = replace(task, loss=wide.loss).on(MemoryRows.joined([row])).counted(seek_copies=False)
     objective = task.objective(design.basis, design)
-    start = given_start(objective, design.fill(0, 0, 0), Given())
+    start = given_start(objective, design.fill(0, 0, design.basis.params), Given())
     start = start if solver.in_user_units else objective.evaluate(objective.null_theta())
     return _descend(task, feature_map, objective, start, solver, max_iter, None)
 
@@ -105,6 +106,9 @@ def _descend(
     tol = EXACT_TOL if objective.quadratic else STREAM_TOL
     stopping = Stopping(1, None) if solver.in_user_units else Stopping(max_iter, tol)
     descent = descend(objective, solver, start, stopping, fit.checkpoint if fit else None)
+    # Batches differ, so the loss that a divergence must outgrow is the worst of the first half.
+    losses = np.append(fit.history.losses if fit else start.value, descent.point.value)
+    descent.first_loss = losses[: len(losses) // 2 + 1].max()
     judge(descent, stopping)  # only divergence matters here
     memory = Memory(approximate=bool(fit and fit.memory.approximate))
     information, earlier = None, fit.model if fit else None

@@ -209,7 +209,7 @@ def _notes(model: Model, terms: Table, params: Table, converged: bool) -> list[s
         "The data does not determine the terms that have no error.": np.isnan(
             terms["std_error"]
         ).any(),
-        "The data does not determine the parameters that have no error.": np.isnan(
+        "A blank std_error means that the data does not determine that parameter.": np.isnan(
             params["std_error"]
         ).any(),
         "With so many parameters, errors ignore some correlations.": covariance.information.diagonal

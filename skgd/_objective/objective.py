@@ -220,19 +220,20 @@ class Objective:
         )
 
     def unit_reach(self, theta: Array, curvature: Curvature) -> Array:
-        """A map's parameter may move so far that it changes its terms by their own size.
+        """Return how far each of a map's parameters must move to change its terms by their size.
 
-        In the norm of the curvature P, the k-th term adds |βₖ|·√Pₖₖ to the scores, and a unit
-        move of the j-th parameter changes them by √Pⱼⱼ. Coefficients have no limit.
+        For the j-th that is √(Σₖ βₖ²·Pₖₖ / Pⱼⱼ), with P the curvature, and the sum over the terms
+        that depend on it. Coefficients, and parameters without any effect yet, have no limit.
         """
         reach = np.full(len(theta), np.inf)
-        if self.limits:
-            coef = self.design.split(theta)[0]
-            of_terms, of_params = self.design.split(curvature.diagonal)
-            terms, params = self.design.links
-            shares = (coef**2 * of_terms).sum(axis=0)[1 + terms]
-            ratios = np.bincount(params, shares, len(of_params)) / of_params
-            reach[~self.linear] = np.where(ratios > 0, np.sqrt(ratios), np.inf)
+        if self.linear.all():
+            return reach
+        weights = self.design.split(theta)[0]
+        weight_curvatures, param_curvatures = self.design.split(curvature.diagonal)
+        squared_sizes = (weights**2 * weight_curvatures).sum(axis=0)[1:]  # less the intercept
+        terms, params = self.design.links
+        ratios = np.bincount(params, squared_sizes[terms], len(param_curvatures)) / param_curvatures
+        reach[~self.linear] = np.where(ratios > 0, np.sqrt(ratios), np.inf)
         return reach
 
     def distance(self, move: Array, curvature: Curvature) -> float:

@@ -37,8 +37,10 @@ FEWEST_ROWS = 20
 MOST_CHOICES, SCALE_FALL = 2, 3
 # So many rows tell the range of the bulk of a term's values.
 BULK_ROWS = 100
-# Strengths are learned at a fit whose last step removed less than this share of the loss.
-CLOSE_GAIN = 1e-5
+# A map's parameters and its terms' scales are updated in turn, at most so often, until no
+# parameter changes by more than the share below.
+PARAM_ROUNDS = 30
+PARAM_CHANGE = 0.01
 
 
 class Choice(NamedTuple):
@@ -77,6 +79,8 @@ def _choose(task: Task, basis: Sum) -> Choice:
         draft: Draft | None = choose_terms(plain, _for_strengths(plain.on_representative_rows()))
     else:
         basis, draft = search(plain, basis)
+        if draft is None and len(basis.params) and (task.penalty.l2 != 0 or task.penalty.l1):
+            basis = _with_fitted_params(plain.on_representative_rows(), basis)
         if any(part.pending == "jumps" for part in basis.parts):
             basis, draft = _with_jumps(plain, basis), None
         draft = _with_strengths(plain, basis, draft) or draft
@@ -112,6 +116,19 @@ def _with_settled_sides(task: Task, part: Any) -> Basis:
     return part.with_sides(*(search(task, side, polish=True)[0] for side in sides))
 
 
+def _with_fitted_params(task: Task, basis: Sum) -> Sum:
+    """A penalty must suit the terms as they will be fitted, and not as they are at a guess.
+
+    There they may explain nothing, or have another scale: x³ is far larger than √x.
+    """
+    for _ in range(PARAM_ROUNDS):
+        before = basis.params
+        basis = search(task, basis, polish=True)[0]
+        if np.allclose(basis.params, before, rtol=PARAM_CHANGE, atol=0):
+            break
+    return basis
+
+
 def _with_jumps(task: Task, basis: Sum) -> Sum:
     """Put each trend's jumps behind it."""
     sampled = _for_strengths(task.on_representative_rows())
@@ -138,12 +155,8 @@ def _with_strengths(task: Task, basis: Sum, draft: Draft | None) -> Draft | None
     start = best_start(objective, task, draft)
     objective, start = _with_first_strengths(objective, start)
     if ample:
-        draft = Draft(task, *from_ample_rows(objective, loose_fit(objective, start, CLOSE_GAIN)))
+        draft = Draft(task, *from_ample_rows(objective, loose_fit(objective, start, gain=1e-5)))
         return replace(draft, chosen=draft.basis)
-    if draft is None and len(basis.params):
-        # No search has fitted the map's parameters, and at a guess its terms would look needless.
-        unfrozen = replace(objective, options=replace(objective.options, learns_map=True))
-        start = loose_fit(unfrozen, start, CLOSE_GAIN)
     posterior = relaxed(Posterior.after_a_step(objective, start).refined(STRENGTH_STEPS))
     return Draft(task, posterior.objective, posterior.point)
 

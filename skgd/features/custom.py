@@ -43,6 +43,7 @@ class CustomBasis(Basis, tag="custom"):
         feature_map.params_ = np.array(feature_map.start(X.copy(), w.copy()), np.float64).ravel()
         terms = checked_terms(feature_map, X, basis.params)
         feature_map.n_terms_ = terms.shape[1]
+        _refuse_flat_start(feature_map, X, terms)
         half = len(X) // 2 + 1
         again, sizes = checked_terms(feature_map, X[:half], basis.params), np.abs(terms).max(axis=0)
         if again.shape != terms[:half].shape or (np.abs(again - terms[:half]) > 1e-5 * sizes).any():
@@ -120,6 +121,20 @@ class CustomBasis(Basis, tag="custom"):
 
     def _visible(self, X: Matrix) -> Array:
         return dense(X[:, self.columns])
+
+
+def _refuse_flat_start(feature_map: Any, X: Array, terms: Array) -> None:
+    """A constant term gets no coefficient, and without one its parameters have no gradient."""
+    is_flat = np.ptp(terms, axis=0) == 0
+    if not (is_flat.any() and np.ptp(X, axis=0).all()):
+        return
+    for _, nudged, _ in nudged_terms(feature_map, X, feature_map.params_, SECOND_DIFFERENCE):
+        if is_flat.all() or np.ptp(nudged[:, is_flat], axis=0).any():
+            raise ValueError(
+                f"At its starting parameters, {feature_map.params_}, a term of {feature_map!r} is "
+                "the same in every row, so a descent cannot tell which way to go. Let start() "
+                "return other values."
+            )
 
 
 def checked_terms(feature_map: Any, X: Array, params: Array) -> Array:

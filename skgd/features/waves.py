@@ -262,7 +262,7 @@ class Sine(SingleWave):
         Positions or names; all columns by default.
     frequency : float, optional
         The angular frequency to start from. By default the fit searches for one. If the data shows
-        none, the wave stays at one cycle over the column's range, and is not in ``cycles_``.
+        none, the wave starts at one cycle over the column's range, and is not in ``cycles_``.
     """
 
     function = "sin"
@@ -277,7 +277,7 @@ class Cosine(SingleWave):
         Positions or names; all columns by default.
     frequency : float, optional
         The angular frequency to start from. By default the fit searches for one. If the data shows
-        none, the wave stays at one cycle over the column's range, and is not in ``cycles_``.
+        none, the wave starts at one cycle over the column's range, and is not in ``cycles_``.
     """
 
     function = "cos"

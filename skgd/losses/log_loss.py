@@ -11,6 +11,8 @@ from skgd.losses.base import LEAST_CURVATURE, Loss, NullModel, TargetStats, weig
 LINEAR_FROM = 40.0
 # A first Newton step is lengthened as if the terms explained at most this share (McFadden's R²).
 MOST_EXPLAINED = 0.6
+# Up to this size, either way, an exponential is a normal float. So no probability is 0.
+LARGEST_EXPONENT = 708
 
 
 class Softmax(Loss):
@@ -22,7 +24,7 @@ class Softmax(Loss):
 
     def inverse_link(self, score: Array) -> Array:
         """Return one row of probabilities per class."""
-        odds = np.exp(score - score.max(axis=0))
+        odds = np.exp(np.maximum(score - score.max(axis=0), -LARGEST_EXPONENT))
         odds /= odds.sum(axis=0)
         return odds
 
@@ -70,7 +72,7 @@ class Logistic(Softmax):
     coupled = False
 
     def inverse_link(self, score: Array) -> Array:
-        odds = np.exp(np.clip(-score[0], -708, 708))  # the range in which exp stays normal
+        odds = np.exp(np.clip(-score[0], -LARGEST_EXPONENT, LARGEST_EXPONENT))
         second = 1 / (1 + odds)
         return np.stack([odds * second, second], axis=1).T
 

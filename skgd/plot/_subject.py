@@ -80,7 +80,7 @@ class Subject:
 
     @property
     def n_legible(self) -> int:
-        """The number of rows of `path` from before a divergence would dwarf all else."""
+        """How many rows of `path` precede the blow-up of a divergence; without one, all."""
         too_large = self._growth > LEGIBLE_GROWTH
         return int(too_large.argmax()) if self.diverged and too_large.any() else len(self.path)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -41,9 +42,12 @@ class LossSurfaceDisplay:
         paths: dict[str | None, Array],
         notes: list[str],
         same_units: bool = False,
+        diverged: Collection[str | None] = (),
     ) -> None:
         self.names, self.x, self.y, self.loss = names, x, y, loss
         self.paths, self.notes, self.same_units = paths, notes, same_units
+        #: The names of the paths that are cut short, and so have no end to mark.
+        self.diverged = diverged
 
     @classmethod
     def from_estimator(
@@ -111,10 +115,12 @@ class LossSurfaceDisplay:
                 paths[name] = np.column_stack([path, losses(objective, theta, pair, path)])
         is_coef = objective.design.fill(0, 1, 0)
         labels = [f"coefficient of {names[j]}" if is_coef[j] else names[j] for j in pair]
-        held = "as they were before that" if subject.diverged else "at their fitted values"
-        notes = ["the path is cut where it diverges"] * any(s.diverged for s in subjects.values())
+        held = "as they are before it leaves" if subject.diverged else "at their fitted values"
+        diverged = [name for name, one in subjects.items() if one.diverged]
+        notes = ["a path without a star diverges"] * bool(diverged)
         notes += [f"other parameters {held}"] * (len(names) > 2)
-        return cls(labels, axes[0], axes[1], loss, paths, notes, same_units).plot(ax=ax, kind=kind)
+        display = cls(labels, axes[0], axes[1], loss, paths, notes, same_units, diverged)
+        return display.plot(ax=ax, kind=kind)
 
     def plot(self, ax: Any = None, *, kind: str | None = None) -> Self:
         """Draw on `ax`, or in a new figure."""
@@ -130,10 +136,17 @@ class LossSurfaceDisplay:
         for i, (name, path) in enumerate(self.paths.items()):
             points = path.T if solid else path.T[:2]
             look = {"color": style.line_style(i + (len(self.paths) == 1))["color"], "zorder": 5}
-            dots = {"marker": "o", "markersize": 3} if len(path) <= 60 else {}
+            dots: dict[str, Any] = {"marker": "o", "markersize": 3} if len(path) <= 60 else {}
+            if name not in self.diverged:
+                star = look | {"markersize": 12, "markeredgecolor": "white", "zorder": 6}
+                ax.plot(*points[:, -1:], "*", **star)
+            else:
+                dots["markevery"] = slice(-1)
+                if not solid:  # the last step goes on, out of the frame
+                    last_step = np.diff(points[:, -2:])
+                    points = np.hstack([points[:, :-1], points[:, -1:] + 10 * last_step])
             self.lines_ += ax.plot(*points, label=name or "path", **look, **dots)
             ax.plot(*points[:, :1], "o", markerfacecolor="white", markersize=7, **look)
-            ax.plot(*points[:, -1:], "*", markersize=12, markeredgecolor="white", **look)
         for name, axis in zip(self.names, (ax.xaxis, ax.yaxis), strict=True):
             style.Variable(name).label(axis)
         ax.set(xlim=self.x[[0, -1]], ylim=self.y[[0, -1]])

@@ -8,7 +8,7 @@ from skgd.solvers.line_search import backtrack
 from skgd.solvers.problem import Point, Problem, Region, rounding
 from skgd.solvers.quasi_newton import Plan, plan_step, planned
 from skgd.solvers.solver import Solver, State
-from skgd.solvers.trust_region import FIRST_RADIUS, trust_region_step
+from skgd.solvers.trust_region import FIRST_RADIUS, fixed_reach, trust_region_step
 
 # If so many steps gain less than this share of the loss, a map's parameter is running away.
 CREEP_STEPS, CREEP_GAIN = 200, 1e-4
@@ -76,13 +76,14 @@ class Newton(Solver):
     def _at_rate(self, problem: Problem, plan: Plan, region: Region, rate: float) -> Step:
         """Up to a rate of 1, a step that would raise the loss is shortened.
 
-        The fault is then the curvature's: far from its optimum a robust loss is almost straight,
-        and its Newton step too long at any rate. A rate above 1 overshoots as it was asked to.
+        A robust loss is nearly straight far from its optimum, so even a small share of its Newton
+        step can overshoot. A rate above 1 overshoots as it was asked to.
         """
         # The rate goes inside the region, so that under L1 a coefficient can still reach zero.
         scaled = region._replace(slope=rate * region.slope)
-        reach = (rate or 1) * FIRST_RADIUS * problem.unit_reach(plan.point.theta, plan.curvature)
-        move = newton_move(plan.curvature, scaled.within(reach))
+        if rate > 0:
+            scaled = scaled.within(rate * fixed_reach(problem, plan))
+        move = newton_move(plan.curvature, scaled)
         if rate > 1:
             return Step(problem.evaluate(plan.point.theta + move), rate, literal=True)
         plan = plan._replace(move=move, promise=-float(region.slope @ move))

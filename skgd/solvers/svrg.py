@@ -16,7 +16,7 @@ from skgd.solvers.newton import Newton, Step
 from skgd.solvers.problem import Point, Problem, Region, rounding
 from skgd.solvers.quasi_newton import Plan, planned
 from skgd.solvers.solver import State, top_eigenvalue
-from skgd.solvers.trust_region import FIRST_RADIUS
+from skgd.solvers.trust_region import fixed_reach
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class BatchedNewton(Newton):
 
     def _epoch(self, problem: Problem, plan: Plan, rate: float, step: int) -> Point:
         start, curvature = plan.point, plan.curvature.approximation
-        reach = FIRST_RADIUS * problem.unit_reach(start.theta, curvature)
+        reach = fixed_reach(problem, plan)
         theta = start.theta
         for batch in self.batches(problem, step):
             region = problem.region(theta, start.gradient + (batch(theta) - batch(start.theta)))
@@ -67,6 +67,6 @@ def _damping(problem: Problem, plan: Plan, region: Region) -> float:
     """Return the share of a Newton step on all rows that lowers the loss. Batches take no more."""
     if problem.quadratic:
         return 1.0
-    reach = FIRST_RADIUS * problem.unit_reach(plan.point.theta, plan.curvature)
-    plan = planned(problem, plan.point, region.within(reach), plan.curvature, 0, plan.sampled)
+    region = region.within(fixed_reach(problem, plan))
+    plan = planned(problem, plan.point, region, plan.curvature, plan.taken_at, plan.sampled)
     return backtrack(problem, plan, first_rate=1.0)[1]

@@ -46,12 +46,18 @@ def trust_region_step(
             return point, radius
         move = move / SHRINKAGE
         radius /= SHRINKAGE
-    used = np.abs(move / reach).max()  # zero while the parameters' terms have no coefficients
+    # This is zero while the terms of the parameters have no coefficients.
+    radius_used = np.abs(move / reach).max()
     if fall > GOOD * promised:
-        return trial, max(radius, 2 * used)
-    if fall < POOR * promised and used:
-        return trial, used / SHRINKAGE
+        return trial, max(radius, 2 * radius_used)
+    if fall < POOR * promised and radius_used:
+        return trial, radius_used / SHRINKAGE
     return trial, radius
+
+
+def fixed_reach(problem: Problem, plan: Plan) -> Array:
+    """Return the box for a step at the user's rate, or an epoch. Those do not adapt the radius."""
+    return FIRST_RADIUS * problem.unit_reach(plan.point.theta, plan.curvature)
 
 
 def _trial(problem: Problem, plan: Plan, move: Array, goal: float) -> Point:
@@ -72,4 +78,6 @@ def _refitted(problem: Problem, point: Point, plan: Plan) -> Point:
     region = problem.region(point.theta, point.gradient)
     region = region.within(np.where(problem.linear, np.inf, 0))
     curvature = problem.curvature(point.theta, movable(region), plan.sampled)
-    return backtrack(problem, planned(problem, point, region, curvature, 0, plan.sampled))[0]
+    return backtrack(
+        problem, planned(problem, point, region, curvature, point.value, plan.sampled)
+    )[0]

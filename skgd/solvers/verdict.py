@@ -1,11 +1,12 @@
 """Say what went wrong with a descent, if anything did."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from skgd.solvers.bounded import movable, newton_move
-from skgd.solvers.descend import Descent, Stopping
+from skgd.solvers.descend import Descent, Stopping, descend
 from skgd.solvers.problem import ceiling, rounding
 
 # The last steps that are looked at for a trend, and the fewest that can show one.
@@ -40,7 +41,7 @@ def judge(descent: Descent, stopping: Stopping) -> str | None:
     climbing = len(rises) >= FEWEST and rises.all()
     should_converge = stopping.tol is not None and reason != "early_stopping" and len(rises) > 1
     ends_worse = min(recent[-2:]) > ceiling(problem, losses[0], 1 + OVERSHOOT)
-    # This needs no trend, so it also tells a run of one step, or of one step per call.
+    # This needs no trend, so it also catches a run of one step, or of one step per call.
     ends_far_worse = losses[-1] > ceiling(problem, descent.first_loss, FAR_WORSE)
     if (
         reason == "diverged"
@@ -49,9 +50,9 @@ def judge(descent: Descent, stopping: Stopping) -> str | None:
     ):
         raise DivergenceError(
             f"The descent diverged with alpha={descent.state.rate:g}: the loss went from "
-            f"{losses[0]:.4g} to {losses[-1]:.4g} in {len(losses) - 1} step(s). alpha is the "
-            f"learning rate; use alpha={solver.safe_rate(problem, descent.start):.3g} or "
-            "alpha='auto'."
+            f"{min(losses[0], descent.first_loss):.4g} to {losses[-1]:.4g} by step "
+            f"{descent.state.n_steps}. alpha is the learning rate; use "
+            f"alpha={_working_rate(descent):.3g} or alpha='auto'."
         )
     if stopping.tol is None or reason == "early_stopping":
         return None
@@ -61,8 +62,7 @@ def judge(descent: Descent, stopping: Stopping) -> str | None:
     cause, remedy = "is still falling", "Raise max_iter."
     if rises.any() and not solver.automatic:
         cause = "is rising slowly" if climbing else "oscillates"
-        rate = solver.safe_rate(problem, descent.point)
-        remedy = f"Lower alpha to {rate:.3g}, or use alpha='auto'."
+        remedy = f"Lower alpha to {_working_rate(descent):.3g}, or use alpha='auto'."
     elif reason == "creeping":
         cause = "creeps down without end"
         remedy = "The data hardly settles some parameters. Raise l2, or use a simpler feature map."
@@ -74,6 +74,17 @@ def judge(descent: Descent, stopping: Stopping) -> str | None:
     if solver.in_user_units:
         remedy += " The default solver is not slowed by the units or correlation of the columns."
     return f"The descent did not converge in {len(losses) - 1} steps: the loss {cause}. {remedy}"
+
+
+def _working_rate(descent: Descent) -> float:
+    """Return a rate that is safe at the start, and for as long as an automatic descent keeps it.
+
+    The curvature at one point is not enough: that of most losses changes on the way.
+    """
+    problem, start = descent.problem, descent.start
+    automatic = replace(descent.solver, alpha="auto")
+    kept = descend(problem, automatic, start, Stopping(FEWEST, None)).state.rate
+    return min(automatic.safe_rate(problem, start), kept, descent.state.rate / 2)
 
 
 def _share_left(descent: Descent) -> float:

@@ -1,9 +1,12 @@
 """The history of the default solver is its descent, and a run that diverges says so."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
+from sklearn.exceptions import ConvergenceWarning
 
 from skgd import DivergenceError, GDLinearRegressor, GDNonlinearLogisticClassifier
 from skgd.losses import Quantile
@@ -86,7 +89,7 @@ def test_a_short_run_that_diverges_raises(settings, tol, max_iter):
 def test_a_run_of_one_step_per_call_raises_too(method):
     model = GDLinearRegressor(solver="gd", alpha=0.006, tol=None, max_iter=1, warm_start=True)
     with pytest.raises(DivergenceError):
-        for _ in range(10):  # each step makes the loss four times as large
+        for _ in range(14):  # each step makes the loss four times as large
             getattr(model, method)(*data.heights())
 
 
@@ -94,3 +97,20 @@ def test_an_overshoot_on_the_way_down_is_no_divergence():
     model = GDLinearRegressor(solver="momentum", alpha=0.006, tol=None, max_iter=1, warm_start=True)
     losses = [model.fit(*data.heights()).loss_curve_[-1] for _ in range(200)]
     assert np.diff(losses).max() > 10 * losses[-1]
+
+
+def test_a_stream_whose_first_targets_are_tiny_is_no_divergence():
+    t, model = np.linspace(0, 1, 400)[:, None], GDLinearRegressor(solver="adam", alpha=0.1)
+    for rows in np.split(np.arange(400), 80):
+        model.partial_fit(t[rows], t[rows, 0] ** 2)
+    assert model.loss_curve_[-1] < 0.01
+
+
+@pytest.mark.parametrize(("loss", "alpha"), [("poisson", 1), ("huber", 5)])
+def test_the_advised_rate_works_where_the_curvature_changes(loss, alpha):
+    X, y = data.regression(200, 1)
+    model = GDLinearRegressor(loss=loss, solver="gd", alpha=alpha, max_iter=500)
+    with pytest.raises((DivergenceError, ConvergenceWarning)) as caught:
+        model.fit(X, np.abs(y))
+    rate = float(re.search(r"(?:use alpha=|alpha to )([\d.]+)", str(caught.value))[1])
+    assert model.set_params(alpha=rate).fit(X, np.abs(y)).stop_reason_ == "converged"

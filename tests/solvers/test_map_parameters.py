@@ -111,3 +111,32 @@ def test_a_wave_that_was_not_found_is_no_cycle():
     (cycle,) = model.cycles_
     assert cycle.period == pytest.approx(2 * np.pi / 9, abs=3 * cycle.period_error)
     assert np.isnan(model.summary().params["std_error"]).tolist() == [False, True]
+
+
+class Power(FeatureMap):
+    def __init__(self, exponent):
+        self.exponent = exponent
+
+    def start(self, X, weights):
+        return [self.exponent]
+
+    def terms(self, X, params):
+        return X ** params[0]
+
+
+@pytest.mark.parametrize("l2", ["auto", 1e-3])
+def test_the_penalty_does_not_depend_on_the_scale_of_the_start(l2):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0.1, 100, (2000, 1))
+    y = rng.random(2000) < expit(5 * (X[:, 0] / 100) ** 0.6 - 2)
+    near, far = (GDNonlinearLogisticClassifier(Power(p), l2=l2).fit(X, y) for p in (0.5, 3.0))
+    assert far.map_params_path_[0] == 3
+    assert_allclose(far.map_params_, near.map_params_, rtol=0.01)
+    assert near.map_params_[0] == pytest.approx(0.6, abs=0.25)
+
+
+@pytest.mark.parametrize(("feature_map", "offset"), [(Power(0.0), 1), (Bump(), 100)])
+def test_a_start_without_a_gradient_is_refused(feature_map, offset):
+    X = np.linspace(0, 9, 50)[:, None] + offset
+    with pytest.raises(ValueError, match="same in every row"):
+        GDLinearRegressor(feature_map).fit(X, np.sqrt(X[:, 0]))
