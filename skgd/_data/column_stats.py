@@ -52,6 +52,11 @@ class Distribution:
     def shares(self) -> Array:
         return self.weights / self.weights.sum()
 
+    @property
+    def median(self) -> float:
+        """Between two middle values, it is their mean."""
+        return float(self.quantiles([0.5, 0.5 + 2e-9]).mean())
+
     def quantiles(self, shares: Any) -> Array:
         """Return values of the column. The nudge settles exact ties, whatever their rounding."""
         positions = self.shares.cumsum().searchsorted(np.asarray(shares) - 1e-9)

@@ -73,6 +73,8 @@ class Memory(Record, tag="memory"):
     only_row: tuple[Matrix, Array, Array | None] | None = None
     #: Whether least squares may go on from a diagonal summary, as format 1 did.
     approximate: bool = False
+    #: Under a robust loss: the latest errors, with a row per output, and then their weights.
+    recent_errors: Array | None = None
 
 
 def _ends(task: Task, objective: Objective, earlier: Model | None) -> dict[int, float]:

@@ -85,7 +85,9 @@ def resumed_start(
     # The priors stay as they were, so the strengths fall as the rows grow.
     count = task.row_count
     penalty = task.penalty.with_strengths(model.penalty.strengths, model.count / count)
-    task = rescaled(replace(task, penalty=penalty), model, count)
+    task = replace(task, penalty=penalty)
+    if task.loss.needs_scale and not task.stream:  # a stream follows its scale itself
+        task = rescaled(task, model)
     objective = task.objective(design.basis, design, earlier)
     if any(value is not None for value in given):
         design.split(user)[1][:] = design.basis.params

@@ -8,6 +8,7 @@ from scipy import sparse
 from skgd._data import Block, MemoryRows, is_dense
 from skgd._fitting.class_moments import ClassMoments
 from skgd._fitting.fit import Fit, Memory, Streamed
+from skgd._fitting.running_scale import MOST_ERRORS, with_recent_noise, with_running_scale
 from skgd._fitting.start import Given, fresh_start, given_start, resumed_start
 from skgd._model import Design
 from skgd._objective import MAX_STREAM_ENTRIES, Earlier, Objective, QuadraticSummary, Task
@@ -37,6 +38,8 @@ def learn_batch(
         return _descend(task, feature_map, objective, start, solver, max_iter, None)
     if fit.memory.only_row is not None:
         fit = _replayed(task, feature_map, solver, max_iter, Block(*fit.memory.only_row))
+    if task.loss.needs_scale:
+        task, fit = with_running_scale(task, fit)
     summary = None if solver.in_user_units else fit.memory.summary
     earlier = Earlier(fit.model.moments, summary)
     objective, start = resumed_start(task, fit.model, Given(), solver, earlier)
@@ -49,9 +52,10 @@ def learn_batch(
             "data too, or solver='adam', which keeps nothing of earlier rows."
         )
     if _is_due(objective, fit) and not solver.in_user_units:
-        objective = replace(objective, penalty=relearned(objective, start))
+        objective = replace(objective, penalty=relearned(objective, start, fit.model))
         start = objective.evaluate(start.theta)
-    return _descend(task, fit.model.feature_map, objective, start, solver, max_iter, fit)
+    fit = _descend(task, fit.model.feature_map, objective, start, solver, max_iter, fit)
+    return with_recent_noise(fit) if task.rows.n_rows < MOST_ERRORS else fit
 
 
 def _is_due(objective: Objective, fit: Fit) -> bool:
@@ -86,7 +90,9 @@ def _replayed(
     )
     wide = fresh_start(wider, feature_map, Given(), solver).objective
     design = wide.design
-    task = replace(task, loss=wide.loss).on(MemoryRows.joined([row])).counted(seek_copies=False)
+    task = task.on(MemoryRows.joined([row])).counted(seek_copies=False)
+    if task.loss.needs_scale:
+        task = replace(task, loss=wide.loss, penalty=wide.penalty)
     objective = task.objective(design.basis, design)
     start = given_start(objective, design.fill(0, 0, design.basis.params), Given())
     start = start if solver.in_user_units else objective.evaluate(objective.null_theta())
@@ -110,7 +116,9 @@ def _descend(
     losses = np.append(fit.history.losses if fit else start.value, descent.point.value)
     descent.first_loss = losses[: len(losses) // 2 + 1].max()
     judge(descent, stopping)  # only divergence matters here
-    memory = Memory(approximate=bool(fit and fit.memory.approximate))
+    memory = Memory()
+    if fit:
+        memory = Memory(approximate=fit.memory.approximate, recent_errors=fit.memory.recent_errors)
     information, earlier = None, fit.model if fit else None
     if not solver.in_user_units:
         information = objective.information(descent.point.theta)

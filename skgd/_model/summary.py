@@ -105,9 +105,9 @@ class Summary:
             short = [
                 len(name) <= NAME_WIDTH and "interp(" not in name for name in self.terms["term"]
             ]
-            order = np.argsort(
-                np.where(short, -np.abs(self.terms["coef"] / self.terms["std_error"]), np.nan)
-            )
+            with np.errstate(divide="ignore", invalid="ignore"):  # a constant target has no error
+                clarity = np.abs(self.terms["coef"] / self.terms["std_error"])
+            order = np.argsort(np.where(short, -clarity, np.nan))
             clearest = {name: column[order] for name, column in self.terms.items()}
             tables = [groups, cycles, params, _cells("Clearest terms", clearest, MOST_CYCLES)]
         return [(title, rows) for title, rows in tables if len(rows) > 1]

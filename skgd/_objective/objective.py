@@ -38,6 +38,8 @@ class Options:
     may_sample: bool = True
     #: Of all rows, earlier batches included. None if each row is known to count once.
     census: Census | None = None
+    #: The result of `Objective.pearson`, if the rows at hand are too few to tell it.
+    pearson: tuple[float, ...] | None = None
 
 
 @dataclass(eq=False)
@@ -146,7 +148,7 @@ class Objective:
         if self.loss.floor == -np.inf:
             return self.baseline
         size = max(value - self.loss.floor, 0)
-        return min(size, self.baseline) if self.loss.needs_scale else size  # outliers do not count
+        return min(size, self.baseline, self.loss.bulk_value) if self.loss.needs_scale else size
 
     def first_rate(self, point: Point, promise: float, length: float) -> float:
         room = point.value - self.loss.floor
@@ -199,6 +201,8 @@ class Objective:
 
     def pearson(self, theta: Array) -> Array:
         """Return per output the variance of the gradient per unit of curvature."""
+        if self.options.pearson:
+            return np.array(self.options.pearson)
         squares, curvature = self.rows.sum(
             partial(_pearson_sums, self.design, self.loss, theta), self.width
         )

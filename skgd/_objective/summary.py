@@ -28,6 +28,15 @@ class QuadraticSummary(Record, tag="quadratic summary"):
         gradient = self.gradient + self.dot(move)
         return self.value + move @ (self.gradient + gradient) / 2, gradient
 
+    def weighted(self, factor: float) -> QuadraticSummary:
+        """Return the summary of the same rows with their weights multiplied by `factor`."""
+        return replace(
+            self,
+            value=factor * self.value,
+            gradient=factor * self.gradient,
+            curvature=factor * self.curvature,
+        )
+
     def head(self, size: int) -> QuadraticSummary:
         """Return the summary in the first parameters, with the others held."""
         curvature = self.curvature[(slice(size),) * self.curvature.ndim]

@@ -4,4 +4,4 @@ from skgd._search.choose import choose_before_descent, relearned
 from skgd._search.colour import noise_colours
 from skgd._search.draft import best_start
 from skgd._search.loose_fit import loose_fit
-from skgd._search.scale import rescaled
+from skgd._search.scale import rescaled, with_first_scale, with_weak_prior

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skgd._data import FAR, REPRESENTATIVE_ROWS
+from skgd._model import Model
 from skgd._objective import Objective, Task
 from skgd._penalty import Penalty
 from skgd._search.additive import AdditiveModel
@@ -17,7 +18,7 @@ from skgd._search.forward import search
 from skgd._search.groups import weak_strength
 from skgd._search.leave_one_out import relaxed
 from skgd._search.loose_fit import loose_fit
-from skgd._search.scale import sharpened, with_first_scale, with_settled_scale
+from skgd._search.scale import sharpened, with_first_scale, with_settled_scale, with_weak_prior
 from skgd._search.strengths import (
     AMPLE_ROWS,
     Posterior,
@@ -33,6 +34,8 @@ from skgd.solvers.problem import Point
 STRENGTH_STEPS = 8
 # With fewer rows than this, l2="auto" is the weak prior.
 FEWEST_ROWS = 20
+# A stream's first batch tells a robust scale if it also has so many rows per term.
+ROWS_PER_TERM = 4
 # Terms are chosen again, up to so many times in all, if a robust scale falls by this factor.
 MOST_CHOICES, SCALE_FALL = 2, 3
 # So many rows tell the range of the bulk of a term's values.
@@ -55,6 +58,10 @@ def choose_before_descent(task: Task, basis: Sum) -> Choice:
     if not task.loss.needs_scale:
         return _choose(task, basis)
     task = with_first_scale(task)
+    task = replace(task, penalty=with_weak_prior(task.penalty, task.loss, task.row_count))
+    if task.stream and task.rows.n_rows < FEWEST_ROWS + ROWS_PER_TERM * basis.n_terms:
+        # The fit would take up the noise. A stream that trusts such rows never leaves them.
+        return _choose(task, basis)
     for _ in range(MOST_CHOICES):
         choice = _choose(task, basis)
         draft = with_settled_scale(choice.task, choice.basis, choice.draft)
@@ -95,12 +102,16 @@ def _choose(task: Task, basis: Sum) -> Choice:
     return Choice(replace(task, penalty=penalty), draft.chosen or basis, None if exact else draft)
 
 
-def relearned(objective: Objective, point: Point) -> Penalty:
+def relearned(objective: Objective, point: Point, earlier: Model) -> Penalty:
     """Return the penalty with strengths that are learned from all the rows of a stream."""
+    options = replace(objective.options, learns_map=False)
+    if earlier.covariance and 2 * objective.n_rows < earlier.count:
+        # The earlier rows tell the noise better than a small batch.
+        options = replace(options, pearson=tuple(earlier.covariance.pearson))
     smooth = replace(
         objective,
         penalty=replace(objective.penalty, l1=0.0),
-        options=replace(objective.options, learns_map=False),
+        options=options,
     )
     learned = Posterior.after_a_step(smooth, smooth.evaluate(point.theta)).refined(STRENGTH_STEPS)
     return objective.penalty.with_strengths(learned.strengths)

@@ -6,20 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from skgd._data import MemoryRows, formed, square_sums
 from skgd._model import Model
 from skgd._objective import Objective, Task
+from skgd._penalty import WEAK_PRIOR, Penalty
 from skgd._search.draft import Draft, best_start
 from skgd._search.loose_fit import loose_fit
 from skgd._types import Array
+from skgd.features.basis import PLAIN_GROUPS
 from skgd.features.sums import Sum
+from skgd.losses import Loss
 
 # The scale and the fit are updated in turn, at most so often, until the scale changes by less than
 # this share. A sample's scale is no more exact than the second.
 MOST_ROUNDS, SETTLED, ROUGHLY_SETTLED = 40, 1e-8, 1e-2
 # With more work than this per step, the scale is settled roughly.
 SMALL_WORK = 1e7
-# A batch with fewer rows than this tells no scale.
-FEWEST_ROWS = 20
+# A row with more leverage than this is fitted whatever its target, and tells nothing of the noise.
+MOST_LEVERAGE = 0.9
 
 
 def with_first_scale(task: Task) -> Task:
@@ -28,9 +32,20 @@ def with_first_scale(task: Task) -> Task:
     return replace(task, loss=task.loss.with_scale(rows.y, None, rows.w))
 
 
+def with_weak_prior(penalty: Penalty, loss: Loss, count: float) -> Penalty:
+    """A quantile's curvature has the unit of 1/y. The weak prior needs it too, to stay weak."""
+    weak = dict.fromkeys(PLAIN_GROUPS.values(), WEAK_PRIOR * loss.mean_curvature / count)
+    return penalty.with_strengths(penalty.strengths | weak)
+
+
 def with_settled_scale(task: Task, basis: Sum, draft: Draft | None) -> Draft:
     """Return a fit to the representative rows whose residuals have the scale of its loss."""
-    task = replace(task.on_representative_rows(), needs_rows=False)
+    sampled = task.on_representative_rows()
+    # The priors stay as they are, so on fewer rows the strengths are greater.
+    penalty = task.penalty.with_strengths(
+        task.penalty.strengths, task.row_count / sampled.row_count
+    )
+    task = replace(sampled, penalty=penalty, needs_rows=False)
     objective = task.objective(basis)
     start = best_start(objective, task, draft)
     small = task.rows.n_rows * len(start.theta) ** 2 < SMALL_WORK
@@ -45,25 +60,10 @@ def sharpened(draft: Draft) -> Draft:
     return _repeated(draft, "sharpened", np.inf if draft.task.stream else SETTLED, gain=1e-6)
 
 
-def rescaled(task: Task, model: Model, count: float) -> Task:
-    """Return the task with a scale for its loss, for a fit that goes on from a model.
-
-    A stream keeps the one that it has, until its rows have doubled to `count`.
-    """
-    if not task.loss.needs_scale:
-        return task
-    same = repr(task.loss) == repr(model.loss)
-    due = model.rows_have_doubled(count) and task.rows.n_rows >= FEWEST_ROWS
-    if task.stream and same and not due:
-        return replace(task, loss=model.loss)
-    task = with_first_scale(task)
-    if not task.stream:
-        return replace(
-            task, loss=sharpened(with_settled_scale(task, model.design.basis, None)).task.loss
-        )
-    block = task.stats.representative.whole()
-    scored = block.y, model.scores(block.X), block.w
-    return replace(task, loss=task.loss.with_scale(*scored).sharpened(*scored))
+def rescaled(task: Task, model: Model) -> Task:
+    """Return the task with a new scale for its loss, for a fit that goes on from a model."""
+    draft = with_settled_scale(with_first_scale(task), model.design.basis, None)
+    return replace(task, loss=sharpened(draft).task.loss)
 
 
 def _repeated(draft: Draft, method: str, settled: float, gain: float = 0.0) -> Draft:
@@ -82,6 +82,31 @@ def _repeated(draft: Draft, method: str, settled: float, gain: float = 0.0) -> D
 
 
 def _scored(objective: Objective, theta: Array) -> tuple[Array, Array, Array | None]:
+    """Return targets, scores and weights whose differences are as large as the noise.
+
+    A level of few rows fits much of their noise. A residual has the variance σ²·(1 − leverage), so
+    it is divided by the root of that factor: it is studentised.
+    """
     rows = objective.rows.sample(objective.n_rows)
     scores = rows.map(lambda block: objective.design.scored(block, theta).scores.T, objective.width)
-    return rows.y, scores.T, rows.w
+    leverage = _leverage_of_levels(objective, rows)
+    kept = np.flatnonzero(leverage < MOST_LEVERAGE)
+    if not (leverage.any() and len(kept)):
+        return rows.y, scores.T, rows.w
+    rows = rows.take(kept)
+    errors = (scores[kept] - rows.y) / np.sqrt(1 - leverage[kept, None])
+    return rows.y, (rows.y + errors).T, rows.w
+
+
+def _leverage_of_levels(objective: Objective, rows: MemoryRows) -> Array:
+    """Return each row's share in the effect of its level, for categories that have many levels."""
+    leverage = np.zeros(rows.n_rows)
+    ridge = objective.design.split(objective.net.ridge)[0][0, 1:]
+    # The penalty pulls on each level as this weight of rows would.
+    prior_weights = ridge * objective.weight / objective.loss.mean_curvature
+    for part, span, _ in objective.design.basis.layout:
+        if part.is_wide:
+            terms = formed(part.expand(rows.whole().X, part.params).terms)
+            totals = square_sums(terms, rows.w) + prior_weights[span]
+            leverage += square_sums(terms.T, 1 / np.where(totals > 0, totals, np.inf))
+    return leverage if rows.w is None else leverage * rows.w

@@ -76,6 +76,9 @@ class Loss(Configurable):
     #: Whether it has `check_targets`, and whether it has a ``scale_`` that `with_scale` sets.
     restricts_targets = needs_scale = False
     scale_: Any
+    mean_curvature: Any
+    #: The mean loss without the share of outliers, which would make every real change look small.
+    bulk_value = np.inf
     #: Whether it has an expected curvature beside the observed one, and whether it now gives that.
     has_expectation = _expected = False
 

@@ -1,7 +1,7 @@
 """Least squares that outliers cannot pull."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from skgd._types import Array
 from skgd.losses.robust import RobustLoss
 
 # The straight part has no curvature. Steps give it this share of a parabola's, to stay finite.
-STRAIGHT_SHARE = 0.02
+# With less, a level whose few rows are all out there overshoots, and every step must be shortened.
+STRAIGHT_SHARE = 0.15
 
 
 class Huber(RobustLoss):
@@ -37,6 +38,12 @@ class Huber(RobustLoss):
     def curvature_of_errors(self, errors: Array, scale: Any) -> Array:
         sizes = np.abs(errors) / (self.epsilon * scale)
         return np.where(sizes <= 1, 2, 2 * STRAIGHT_SHARE / np.maximum(sizes, 1))
+
+    def _measured(self, errors: Array, w: Array | None) -> Self:
+        """Standard errors need the true curvature, which only the rows inside the parabola have."""
+        inside = np.average(np.abs(errors) <= self.epsilon * self._window, 1, w)
+        self._mean_curvature = 2 * np.maximum(inside, 1 / errors.shape[1])
+        return self
 
     def check_settings(self) -> None:
         if not (isinstance(self.epsilon, Real) and 0 < self.epsilon < np.inf):

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from skgd._data import Distribution
 from skgd._types import Array
-from skgd.losses.robust import RobustLoss
+from skgd.losses.robust import NEAR, RobustLoss
 
 # While terms are chosen, the corner is rounded over this share of the scale.
 ROUNDING = 0.5
@@ -47,12 +48,21 @@ class Quantile(RobustLoss):
 
     def sharpened(self, y: Array, scores: Array, w: Array | None) -> Self:
         """At an optimum the gradients solve the dual linear program, which bounds the excess."""
-        errors = scores - y.T
+        # Outliers would make the loss large, and so excuse any rounding.
+        near = NEAR * self._first_scale[:, None]
+        errors = (scores - y.T).clip(-near, near)
         pinball = np.abs(errors) / 2 + (0.5 - self.quantile) * errors
         dual = self.of_errors(errors, self._scales)[1] * errors
         allowed, gap = (np.average(v, 1, w) for v in (GAP * pinball, pinball - dual))
         factors = np.where(gap > allowed, np.clip(0.8 * np.sqrt(allowed / gap), 0.2, 0.6), 1)
         return self._rescaled(self._scales[:, 0] * factors)._measured(errors, w)
+
+    def _scale_of(self, errors: Array, first_scale: float, w: Array | None) -> float:
+        """Errors are measured from their median, because the rounding shifts an outer quantile.
+
+        A larger scale would otherwise mean larger errors, and so a still larger scale.
+        """
+        return super()._scale_of(errors - Distribution.of(errors, w).median, first_scale, w)
 
     def check_settings(self) -> None:
         if not (isinstance(self.quantile, Real) and 0 < self.quantile < 1):

@@ -11,12 +11,16 @@ from skgd.losses.base import Loss, NullModel, TargetStats, weighted_sum
 
 # The median of the absolute value of a standard normal variable.
 NORMAL_MEDIAN = 0.6744897501960817
-# Where most errors are zero, the scale is this share of what nine in ten stay below.
+# Where most errors are zero, the scale is this share of what nine in ten stay below, or of the
+# first scale if that is less.
 LEAST_SHARE = 0.01
 # No scale is less than this share of the first, so that an exact fit comes to an end.
 LEAST_SCALE = 1e-7
 # For the size of the loss, targets count as no further out than so many scales.
 NEAR = 10
+# Beyond so many first scales a target is cut off. That changes no gradient, as the loss is straight
+# there, but a fill value such as 1e37 would leave no digits of the loss for the other rows.
+FARTHEST = 1e8
 
 
 class RobustLoss(Loss):
@@ -32,6 +36,8 @@ class RobustLoss(Loss):
     #: Per output, the mean curvature of the rows, and the scale that it is measured at.
     _mean_curvature: Any = None
     _window: Any = None
+    #: Per output, the size at which targets are cut off.
+    _largest_target: Any = np.inf
 
     def of_errors(self, errors: Array, scale: Any) -> tuple[Array, Array]:
         """Return the value and the gradient."""
@@ -54,7 +60,8 @@ class RobustLoss(Loss):
         return self.curvature_of_errors(score - y, self.scale_)
 
     def evaluate(self, y: Array, scores: Array, w: Array | None) -> tuple[float, float, Array]:
-        values, gradient = self.of_errors(scores - y.T, self._scales)
+        targets = y.T.clip(-self._largest_target, self._largest_target)
+        values, gradient = self.of_errors(scores - targets, self._scales)
         return weighted_sum(values.sum(axis=0), w), 0.0, gradient if w is None else gradient * w
 
     def curvatures(self, y: Array, scores: Array) -> Array:
@@ -63,13 +70,24 @@ class RobustLoss(Loss):
         return self.curvature_of_errors(scores - y.T, self._scales)
 
     def with_scale(self, y: Array, scores: Array | None, w: Array | None) -> Self:
-        errors = (self._constants(y, w)[:, None] if scores is None else scores) - y.T
-        scales, twin = np.array([self._scale_of(row, w) for row in errors]), copy(self)
+        twin = copy(self)
         if scores is None:
-            sizes = np.abs(y).max(axis=0)
-            scales = twin._first_scale = np.where(scales > 0, scales, np.where(sizes > 0, sizes, 1))
+            scores = self.best_constants(y, w)[:, None]
+            scales = np.array([_spread(column, w) for column in y.T])
+            twin._first_scale = scales
+        else:
+            per_output = zip(scores - y.T, self._first_scale, strict=True)
+            scales = np.array([self._scale_of(errors, first, w) for errors, first in per_output])
+            # A stream's first rows may have been much closer together than the rest.
+            twin._first_scale = np.maximum(self._first_scale, scales)
         twin = twin._rescaled(scales)
         twin._window = twin._scales * self.window(len(y))
+        largest_scores = np.abs(scores).max(axis=1)
+        twin._largest_target = (largest_scores + FARTHEST * twin._first_scale)[:, None]
+        errors = scores - y.T
+        near = errors.clip(-NEAR * twin._scales, NEAR * twin._scales)
+        values = twin.of_errors(near, twin._scales)[0]
+        twin.bulk_value = float(np.average(values, 1, w).sum()) or np.inf
         return twin._measured(errors, w)
 
     def _measured(self, errors: Array, w: Array | None) -> Self:
@@ -78,11 +96,15 @@ class RobustLoss(Loss):
 
     def null_model(self, targets: TargetStats, fit_intercept: bool) -> NullModel:
         y, w = targets.sample()
-        best = self._constants(y, w)
+        best = self.best_constants(y, w)
         near = y.clip(best - NEAR * self._first_scale, best + NEAR * self._first_scale)
         value = self.evaluate(near, best[:, None].repeat(len(y), axis=1), w)[0]
         baseline = value / (len(y) if w is None else w.sum())
         return NullModel(best, self._first_scale, baseline or float(self._first_scale.sum()))
+
+    @property
+    def mean_curvature(self) -> float:
+        return float(self._mean_curvature.mean())
 
     @property
     def _scales(self) -> Array:
@@ -93,12 +115,21 @@ class RobustLoss(Loss):
         twin.scale_ = scales if len(scales) > 1 else float(scales[0])
         return twin
 
-    def _constants(self, y: Array, w: Array | None) -> Array:
+    def best_constants(self, y: Array, w: Array | None) -> Array:
+        """Return per output the score that fits best if X is ignored."""
         return np.array([Distribution.of(column, w).quantiles(self.quantile) for column in y.T])
 
-    def _scale_of(self, errors: Array, w: Array | None) -> float:
+    def _scale_of(self, errors: Array, first_scale: float, w: Array | None) -> float:
         """Return the median absolute error, as the deviation of normal errors."""
         sizes = Distribution.of(np.abs(errors), w)
-        below, above, high = sizes.quantiles([0.5, 0.5 + 2e-9, 0.9])
-        scale = max((below + above) / 2 / NORMAL_MEDIAN, LEAST_SHARE * high)
-        return scale or float(sizes.values @ sizes.shares)
+        least = LEAST_SHARE * min(float(sizes.quantiles(0.9)), first_scale)
+        return max(sizes.median / NORMAL_MEDIAN, least)
+
+
+def _spread(y: Array, w: Array | None) -> float:
+    """Return a robust deviation of the targets, also if most of them, or all, are equal."""
+    middle = Distribution.of(y, w).median
+    gaps = Distribution.of(np.abs(y - middle), w)
+    if not gaps.values.any():
+        return abs(middle) or 1.0
+    return (gaps.median or gaps.where(gaps.values > 0).median) / NORMAL_MEDIAN

@@ -81,6 +81,6 @@ def test_it_starts_warm(name):
     case = CASES[name]
     model = pickle.loads(case["pickle"]).set_params(warm_start=True)
     X = as_input(case["X"])
-    assert_allclose(
-        scores(model.fit(X, case["y"]), X), case["scores after a warm start"], atol=1e-4
-    )
+    found = scores(model.fit(X, case["y"]), X)
+    is_rounded = name in ("median", "quantile")  # by a width that is measured anew
+    assert_allclose(found, case["scores after a warm start"], atol=1e-3 if is_rounded else 1e-4)
