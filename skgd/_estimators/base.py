@@ -26,6 +26,7 @@ from skgd._fitting import (
     fresh_start,
     learn_batch,
     resumed_start,
+    separation_warning,
 )
 from skgd._model import Outputs
 from skgd._objective import Objective, Options, Task, from_origin
@@ -33,8 +34,9 @@ from skgd._penalty import Penalty
 from skgd._schema import Schema, is_lazy
 from skgd._types import Array
 from skgd.features import FeatureMap
+from skgd.features.base import BasisMap
 from skgd.losses import Loss
-from skgd.solvers.descend import Descent, Stopping, descend
+from skgd.solvers.descend import Stopping, descend
 from skgd.solvers.verdict import DivergenceError, judge
 
 
@@ -132,12 +134,14 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
                     objective, solver, start, stopping, saved, validate, watch, before
                 )
             try:
-                warning = self._judge(objective, descent, stopping)
+                warning = judge(descent, stopping)
             except DivergenceError as error:
                 descent.drop_overflow()
                 descent.reason, error.estimator = "diverged", copy(self)
                 error.estimator._fit = conclude(descent, Streamed(Memory(), None, None))
                 raise
+            if self.tol is not None:
+                warning = separation_warning(objective, descent, schema) or warning
             fit = conclude(descent)
         if warning:
             warnings.warn(warning, ConvergenceWarning, stacklevel=3)
@@ -166,9 +170,6 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
     def _encode(self, rows: Rows, outputs: Outputs) -> Rows:
         """Put other rows' targets into the form that the loss reads."""
         raise NotImplementedError
-
-    def _judge(self, objective: Objective, descent: Descent, stopping: Stopping) -> str | None:
-        return judge(descent, stopping)
 
     def _check(self, X: Any, earlier: Fit | None) -> None:
         check_parameters(self)
@@ -236,6 +237,12 @@ class BaseDescent(CallbackSupportMixin, FittedEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         given = self.feature_map
+        # Text counts as categories. The tag `string` stays off, as it does for OneHotEncoder: it
+        # would promise to take any object at all, such as a dict among numbers.
+        takes_categories = given is None or isinstance(given, str | BasisMap)
+        # This tag also makes check_estimator use unscaled codes, on which its fixed rate of 0.01
+        # would make a textbook rule diverge.
+        tags.input_tags.categorical = takes_categories and self.solver == "preconditioned"
         tags.input_tags.allow_nan = (
             given == "auto" if isinstance(given, str) else getattr(given, "takes_missing", False)
         )

@@ -13,13 +13,10 @@ from skgd._estimators.fitted import attribute
 from skgd._estimators.labels import Tally, class_factors, distinct, encode
 from skgd._estimators.parameters import classic_map
 from skgd._estimators.targets import read_labels
-from skgd._fitting import SEPARABLE, is_separable
 from skgd._model import Model, Outputs, probability_intervals
-from skgd._objective import Objective
 from skgd._schema import as_array
 from skgd._types import Array
 from skgd.losses.log_loss import log_loss
-from skgd.solvers.descend import Descent, Stopping
 
 
 @public_estimator
@@ -243,10 +240,6 @@ class GDNonlinearLogisticClassifier(ClassifierMixin, BaseDescent):
         assert outputs.classes is not None
         rows.reduce(Tally.of).among(outputs.classes)
         return encode(rows, outputs.classes, outputs.class_weights)
-
-    def _judge(self, objective: Objective, descent: Descent, stopping: Stopping) -> str | None:
-        warning = super()._judge(objective, descent, stopping)
-        return SEPARABLE if self.tol is not None and is_separable(objective, descent) else warning
 
 
 def _labels(model: Any, scores: Array) -> Array:

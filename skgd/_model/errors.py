@@ -157,7 +157,7 @@ def target_intervals(model: Model, X: Matrix, coverage: float) -> Array:
         mean, scale = np.asarray(loss.inverse_link(own)), loss.noise_scale(own)
         errors = critical * np.sqrt(score_variances(model, X, k))
         for side, (sign, end) in enumerate([(-1, low[k]), (1, high[k])]):
-            doubt = loss.inverse_link(own + sign * errors) - mean
+            doubt = loss.bound(own, sign * errors) - mean
             intervals[:, k, side] = (
                 mean + middle[k] * scale + sign * np.hypot((end - middle[k]) * scale, doubt)
             )

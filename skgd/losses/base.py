@@ -139,6 +139,10 @@ class Loss(Configurable):
         """Return what the deviation of a target is proportional to."""
         return 1.0
 
+    def bound(self, score: Array, error: Array) -> Array:
+        """Return the end of an interval of predictions, given the signed `error` of the score."""
+        return self.inverse_link(score + error)
+
     def check_settings(self) -> None:
         """Refuse settings that make no sense."""
 

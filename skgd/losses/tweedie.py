@@ -12,6 +12,8 @@ from skgd.losses.base import Loss, NullModel, TargetStats, weighted_sum
 LARGEST_SCORE = 700.0
 # Outside the powers 1 to 2 the loss is not convex. Steps keep this share of the expected curvature.
 LEAST_SHARE = 0.2
+# An error of the score up to this size, a factor of 7, widens an interval exponentially.
+EXPONENTIAL_ERROR = 2.0
 
 
 class Tweedie(Loss):
@@ -67,6 +69,16 @@ class Tweedie(Loss):
 
     def inverse_link(self, score: Array) -> Array:
         return np.exp(np.minimum(score, LARGEST_SCORE))
+
+    def bound(self, score: Array, error: Array) -> Array:
+        """A large error raises the mean by its square, and not exponentially.
+
+        Where all counts are zero, the score is far down and its error is huge. The mean times the
+        error's square stays finite even then, at about one count in all those rows.
+        """
+        excess = np.maximum(error - EXPONENTIAL_ERROR, 0)
+        taylor = 1 + excess + excess**2 / 2
+        return self.inverse_link(score + np.minimum(error, EXPONENTIAL_ERROR)) * taylor
 
     def noise_scale(self, score: Array) -> Array:
         return self.inverse_link(score * (self.power / 2))

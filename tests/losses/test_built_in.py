@@ -2,10 +2,12 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import QuantileRegressor
 from sklearn.metrics import mean_pinball_loss
 from sklearn.utils.estimator_checks import check_estimator
@@ -160,3 +162,14 @@ def test_exact_and_constant_targets(loss):
 def test_refusals(loss, y, message):
     with pytest.raises(ValueError, match=message):
         GDLinearRegressor(loss=loss).fit([[0], [1], [2]], y)
+
+
+@pytest.mark.parametrize("loss", ["poisson", Tweedie(1.5)], ids=str)
+@pytest.mark.parametrize("feature_map", [None, Linear() + Spline("x")], ids=str)
+def test_a_level_with_only_zeros_is_named_and_has_a_narrow_interval(loss, feature_map):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": list("abc") * 200, "x": rng.normal(size=600)})
+    y = rng.poisson(3, 600) * (X.shop != "a")
+    with pytest.warns(ConvergenceWarning, match="shop == 'a'"):
+        model = GDLinearRegressor(feature_map, loss=loss).fit(X, y)
+    assert model.predict_interval(X[:1]).max() < 1
