@@ -1,6 +1,5 @@
 """Learn the columns of a Dask collection, decode its partitions, and map over them lazily."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,14 +7,13 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from skgd._dask import objects
 from skgd._dask.partitions import Partitions, delayed_partitions, known_sizes
-from skgd._schema import EMPTY, Schema, SchemaTally, not_a_table, read_table
+from skgd._schema import CATEGORIES, EMPTY, Schema, SchemaTally, not_a_table, read_table
 from skgd._types import Array, Matrix
-
-# How Python writes a date or a datetime. The group is the offset from UTC.
-WRITTEN_TIME = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d(?:\.\d+)?([+-]\d\d:\d\d)?)?")
 
 
 def without_rows(X: Any) -> Any:
@@ -32,14 +30,24 @@ def without_rows(X: Any) -> Any:
 
 def schema_of(X: Any) -> Schema:
     """Learn the schema from the dtypes or, where those do not tell all, from the rows."""
-    tally = _tally(without_rows(X))
-    return (
-        Partitions(X).reduce(_tally) if EMPTY in tally.schema.kinds.values() else tally
-    ).settled()
+    tally, _ = _tally(without_rows(X))
+    if EMPTY not in tally.schema.kinds.values():
+        return tally.settled()
+    tally, fits = Partitions(X).reduce(_tally)
+    kinds = {j: form.kind for j, counts in enumerate(fits) if (form := objects.form_of(counts))}
+    if not kinds:
+        return tally.settled()
+    return Partitions(X).reduce(partial(_tally, kinds=kinds))[0].settled()
+
+
+def kind_of_targets(y: Any) -> str:
+    """Return the kind of the objects that Dask has written as text in y, if it has."""
+    form = objects.is_text(y) and objects.form_of(Partitions(y).reduce(objects.count_fits))
+    return form.kind if form else CATEGORIES
 
 
 def decode(schema: Schema, part: Any) -> Matrix:
-    return schema.decode(_with_times_restored(part))
+    return schema.decode(_restored(part, schema.kind))
 
 
 def map_rows(function: Callable[[Matrix], Array], schema: Schema, X: Any, empty: Array) -> da.Array:
@@ -57,22 +65,20 @@ def _apply(function: Callable[[Matrix], Array], schema: Schema, part: Any) -> Ar
     return function(decode(schema, part))
 
 
-def _tally(part: Any) -> SchemaTally:
-    part = _with_times_restored(part)
-    return SchemaTally.of(part, read_table(part, min_rows=0))
+def _tally(part: Any, kinds: dict[int, str] | None = None) -> tuple[SchemaTally, Array]:
+    """Return what a partition says of the schema, and of the objects behind its text."""
+    part = _restored(part, kinds.get) if kinds else part
+    columns = [series for _, series in part.items()] if isinstance(part, pd.DataFrame) else []
+    fits = np.array(list(map(objects.count_fits, columns)))
+    return SchemaTally.of(part, read_table(part, min_rows=0)), fits
 
 
-def _with_times_restored(part: Any) -> Any:
-    """Dask turns every column of objects into text, dates too. Turn those back."""
-    for label in part.select_dtypes("string") if hasattr(part, "select_dtypes") else ():
-        import pandas as pd
-
-        texts = part[label].dropna()
-        if len(texts) and (match := WRITTEN_TIME.fullmatch(texts.iloc[0])):
-            times = pd.to_datetime(
-                part[label], errors="coerce", format="ISO8601", utc=bool(match[1])
-            )
-            if times.count() == len(texts):
-                part = part.copy(deep=False)
-                part[label] = times
+def _restored(part: Any, kind_of: Callable[[int], str | None]) -> Any:
+    """Return a partition whose text is read back as objects of each column's kind."""
+    if not isinstance(part, pd.DataFrame):
+        return part
+    part = part.copy(deep=False)
+    for column, dtype in enumerate(part.dtypes):
+        if isinstance(dtype, pd.StringDtype):
+            part.isetitem(column, objects.restored(part.iloc[:, column], kind_of(column)))
     return part

@@ -34,20 +34,24 @@ def read_rows(
     schema, values = read_columns(X, schema, owner)
     if not any(map(is_lazy, (X, y, w))):
         return schema, labelled_rows(read_y, values, y, w)
+    from skgd._dask.frames import kind_of_targets
+    from skgd._dask.objects import restored
     from skgd._dask.partitions import Partitions, refuse_unpaired
     from skgd._dask.rows import DaskRows
 
+    y_kind = kind_of_targets(y) if is_lazy(y) else None
     if is_lazy(X):
-        return schema, DaskRows.of(Partitions(X, y, w), partial(_read_part, schema, read_y), values)
+        read = partial(_read_part, schema, read_y, y_kind)
+        return schema, DaskRows.of(Partitions(X, y, w), read, values)
     refuse_unpaired(X, y, w)
-    return schema, labelled_rows(
-        read_y, values, *(v.compute() if is_lazy(v) else v for v in (y, w))
-    )
+    y, w = (data.compute() if is_lazy(data) else data for data in (y, w))
+    return schema, labelled_rows(read_y, values, restored(y, y_kind), w)
 
 
 def _read_part(
-    schema: Schema, read_y: Callable[[Array], Array], X: Any, y: Any, w: Any
+    schema: Schema, read_y: Callable[[Array], Array], y_kind: str | None, X: Any, y: Any, w: Any
 ) -> MemoryRows:
     from skgd._dask.frames import decode
+    from skgd._dask.objects import restored
 
-    return labelled_rows(read_y, decode(schema, X), y, w)
+    return labelled_rows(read_y, decode(schema, X), restored(y, y_kind), w)

@@ -1,14 +1,13 @@
 """Decode one column. Times become days since 1970, and spans of time become days."""
 
 import datetime as dt
-import re
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from skgd._schema.levels import Level, as_level
+from skgd._schema.zones import Zone
 from skgd._types import Array
 
 # The kinds of column, worded for error messages. Pickles hold these strings.
@@ -28,12 +27,14 @@ class Column(NamedTuple):
     #: Of categories: what the values are positions in, and whether the dtype says category.
     levels: tuple[Level, ...] = ()
     declared: bool = False
-    zone: dt.tzinfo | None = None
+    zone: Zone | None = None
 
 
 def as_array(data: Any) -> Array:
     """Convert to numpy without hiding a missing value, as a mask or a list with text would."""
     values = np.asarray(data)
+    if values.dtype.kind == "T":  # numpy's StringDType
+        values = values.astype(object)
     if np.ma.is_masked(data):
         return np.where(np.ma.getmask(data), np.array(None), values)
     turned_to_text = values.dtype.kind in "US" and not hasattr(data, "dtype")
@@ -52,19 +53,18 @@ def is_missing(values: Array) -> Array:
 
 
 def decode_series(series: Any) -> Column:
-    dtype, name = series.dtype, series.name
-    if dtype == nw.Unknown:  # to narwhals; among these are pandas' periods and dateutil's zones
-        native = series.to_native()
-        if hasattr(native.dtype, "freq"):
-            return decode_array(native.dt.to_timestamp().to_numpy(), name)
-        if hasattr(native.dtype, "tz"):
-            return Column(_days(native.dt.tz_convert(None).to_numpy()), ZONED, zone=native.dtype.tz)
+    dtype, name, native = series.dtype, series.name, series.to_native()
+    native_dtype = getattr(native, "dtype", None)  # Arrow has none
+    if hasattr(native_dtype, "freq"):  # pandas' periods
+        return decode_array(native.dt.to_timestamp().to_numpy(), name)
+    if zone := getattr(native_dtype, "tz", None):  # pandas, whose zones are any tzinfo
+        utc = native.dt.tz_convert(None)
+        return Column(_days(utc.to_numpy()), ZONED, zone=Zone.of_tzinfo(zone))
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return Column(_days(utc.to_numpy()), ZONED, zone=_zone(dtype.time_zone))
-    if dtype in (nw.Categorical, nw.Enum) or (
-        dtype == nw.String and str(getattr(series.to_native(), "dtype", "")) != "object"
-    ):
+        backend = "polars" if series.implementation.is_polars() else "pyarrow"
+        return Column(_days(utc.to_numpy()), ZONED, zone=Zone.of_name(dtype.time_zone, backend))
+    if dtype in (nw.Categorical, nw.Enum) or (dtype == nw.String and str(native_dtype) != "object"):
         return _decode_categories(series, dtype != nw.String)
     if dtype in (nw.Int128, nw.UInt128):  # numpy has no such type
         series = series.cast(nw.Float64)
@@ -79,7 +79,11 @@ def _decode_categories(series: Any, declared: bool) -> Column:
         codes, levels = native.factorize()
         codes = np.where(codes < 0, np.nan, codes)
     else:
-        series = series.cast(nw.String)
+        if declared and series.implementation.is_pyarrow():  # its levels may be of any type
+            plain = native.cast(native.type.value_type)
+            series = nw.from_native(plain, series_only=True)
+        else:
+            series = series.cast(nw.String)
         levels = series.drop_nulls().unique().to_list()
         codes = np.full(len(series), np.nan)
         if levels:
@@ -99,14 +103,6 @@ def decode_array(values: Array, name: str) -> Column:
     if values.ndim != 1:
         raise ValueError(f"Column {name!r} of X holds lists or records. Make each a column.")
     return _decode_objects(values.astype(object, copy=False), name)
-
-
-def _zone(name: str) -> dt.tzinfo | None:
-    try:
-        return ZoneInfo(name)
-    except (ValueError, KeyError, OSError):  # an offset, such as "UTC+05:30"
-        offset = re.search(r"[+-]\d\d:?\d\d$", name)
-        return dt.datetime.strptime(offset[0], "%z").tzinfo if offset else None
 
 
 def _days(times: Array) -> Array:
@@ -135,8 +131,10 @@ def _decode_objects(values: Array, name: str) -> Column:
         decoded[present] = _as_numbers(objects, kinds[0])
     except (TypeError, ValueError) as error:
         raise type(error)(f"Column {name!r} of X cannot be read as numbers: {error}") from None
-    zones = {repr(time.tzinfo): time.tzinfo for time in objects} if kinds == [ZONED] else {}
-    return Column(decoded, kinds[0], zone=zones.popitem()[1] if len(zones) == 1 else None)
+    # pytz has an object for each of a zone's offsets, but they all print as its name.
+    zones = {str(time.tzinfo): time.tzinfo for time in objects} if kinds == [ZONED] else {}
+    zone = Zone.of_tzinfo(*zones.values()) if len(zones) == 1 else None
+    return Column(decoded, kinds[0], zone=zone)
 
 
 def _kind_of(value: Any) -> str:

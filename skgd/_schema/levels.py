@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from skgd._caching import cached_property
 from skgd._types import Array
 
 MAX_LEVELS = 100_000
@@ -19,13 +21,27 @@ UNSEEN = -1
 FEWEST_NAMES, NAMING_SHARE = 30, 0.9
 # Text is numbers or dates if this share of its values is written like one. The rest may be "n/a".
 WRITTEN_SHARE = 0.8
+YEAR = r"(1[89]|2[01])\d\d"
+MONTH = (
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
+)
+# A month, or a numbered quarter, half-year, month or week.
+PART_OF_YEAR = rf"({MONTH}|q[1-4]|[1-4]q|[hs][12]|m\d\d?|(w|wk|week) ?\d\d?(-\d)?)"
+DATE_FORMS = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}",  # 2000-01-31 or 31/1/00
+    r"\d{4}-\d\d-\d\d/\d{4}-\d\d-\d\d",  # a week, as pandas writes it
+    r"\d\d?[- ][a-z]{3,9}\.?[- ]\d{2,4}",  # 31 Jan 2000, in any language
+    r"[a-z]{3,9}\.? \d\d?, \d{4}",  # Jan 31, 2000
+    rf"\d\d?{MONTH}{YEAR}",  # 31JAN2000
+    rf"\d{{4}}-\d\d|{YEAR}/\d\d?|\d\d?[-/]{YEAR}",  # 2000-01, 2000/1 or 1/2000
+    rf"(fy ?)?{YEAR}[-/:_ ]?{PART_OF_YEAR}|{PART_OF_YEAR}[-/,_ ]*(fy ?)?{YEAR}",  # 2000 Q1
+    rf"({MONTH}|q[1-4])[- ]'?\d\d|fy ?(\d\d|{YEAR})",  # Jan-00 or FY2000
+)
 WRITTEN = {
     "numbers": re.compile(r"\s*[-+]?[$€£]?\s?(\d[\d,.' ]*|[.,]\d+)(e[-+]?\d+)?\s?[%$€£]?\s*", re.I),
-    "dates": re.compile(
-        r"\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d|\d\d?[- ][a-z]{3,9}\.?[- ]\d{2,4}"
-        r"|[a-z]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?\s*",
-        re.I,
-    ),
+    # A weekday may come first, and a time of day last.
+    "dates": re.compile(rf"\s*([a-z]+, )?({'|'.join(DATE_FORMS)})([ T]\d\d?:\d\d.*)?\s*", re.I),
 }
 
 Level = str | float
@@ -38,10 +54,45 @@ def as_level(value: Any) -> Level:
     return str(value)
 
 
-def recoded(codes: Array, own: Iterable[Level], positions: dict[Level, int]) -> Array:
-    """Turn positions among a column's `own` levels into `positions`. NaN stays NaN."""
-    lookup = np.array([*(positions.get(level, UNSEEN) for level in own), np.nan])
-    return lookup[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+def as_number(level: Level) -> float | None:
+    """Return the number that a level is, or that its text stands for. True and False count."""
+    if not isinstance(level, str):
+        return level
+    if level.lower() in ("true", "false"):
+        return level.lower() == "true"
+    for convert in (int, float):  # whole numbers keep all their digits
+        with suppress(ValueError):
+            return convert(level)
+    return None
+
+
+class LevelIndex:
+    """Finds levels among those of the fit.
+
+    The number 10 and the text "10" are one level, since a reader of files may give either.
+    """
+
+    def __init__(self, levels: tuple[Level, ...]) -> None:
+        self.positions = {level: position for position, level in enumerate(levels)}
+
+    @cached_property
+    def by_number(self) -> dict[float, int]:
+        """Of texts that stand for one number, such as "7" and "007", the shortest counts."""
+        longest_first = sorted(self.positions, key=lambda level: -len(str(level)))
+        pairs = ((as_number(level), self.positions[level]) for level in longest_first)
+        return {number: position for number, position in pairs if number is not None}
+
+    def position(self, level: Level) -> int:
+        if level in self.positions:
+            return self.positions[level]
+        if not isinstance(level, str):
+            return self.by_number.get(level, UNSEEN)
+        return self.positions.get(as_number(level), UNSEEN)  # type: ignore[arg-type]
+
+    def recoded(self, codes: Array, own: Iterable[Level]) -> Array:
+        """Turn positions among a column's `own` levels into those of the fit. NaN stays NaN."""
+        lookup = np.array([*map(self.position, own), np.nan])
+        return lookup[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 
 
 @dataclass(frozen=True)

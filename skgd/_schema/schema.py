@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import warnings
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -14,8 +15,9 @@ from sklearn.utils.validation import validate_data
 
 from skgd._caching import cached_property
 from skgd._schema.columns import CATEGORIES, DURATIONS, EMPTY, NAIVE, NUMBERS, ZONED, mixture
-from skgd._schema.levels import Level, LevelTally, recoded
+from skgd._schema.levels import Level, LevelIndex, LevelTally
 from skgd._schema.table import Table, is_frame, read_table
+from skgd._schema.zones import Zone
 from skgd._types import Array, Matrix
 from skgd.storage import Record
 
@@ -33,7 +35,11 @@ class Schema(Record, tag="schema"):
     knows_durations: bool = True
     #: The levels of each column of categories, whose decoded values are positions in these.
     levels: dict[int, tuple[Level, ...]] = field(default_factory=dict)
-    zones: dict[int, dt.tzinfo] = field(default_factory=dict)
+    zones: dict[int, Zone] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for column, zone in self.zones.items():  # pickles from before 0.4 hold any tzinfo
+            self.zones[column] = Zone.of_tzinfo(zone)
 
     @property
     def names(self) -> list[str]:
@@ -57,7 +63,8 @@ class Schema(Record, tag="schema"):
         time = np.datetime64(round(number * 86_400), "s").item()
         if self.kinds[column] == NAIVE or not isinstance(time, dt.datetime):
             return time
-        return time.replace(tzinfo=dt.UTC).astimezone(self.zones.get(column, dt.UTC))
+        offset = self.zones[column].offset_at(time) if column in self.zones else dt.timedelta()
+        return time.replace(tzinfo=dt.UTC).astimezone(dt.timezone(offset))
 
     def written(self, column: int, number: float) -> str:
         value = self.value(column, number)
@@ -105,16 +112,22 @@ class Schema(Record, tag="schema"):
         values = table.values
         for column in sorted({*self.kinds, *table.kinds}):
             was, now = self.kind(column), table.kinds.get(column, NUMBERS)
-            positions = self._positions.get(column, {})
+            if now == NUMBERS and _is_all_nan(values, column):  # as pandas writes no values
+                now = EMPTY
             if was == now == CATEGORIES:
                 own = table.details[column]
-                values[:, column] = recoded(own.values, own.levels, positions)
-            elif was == CATEGORIES and now == NUMBERS and self._has_numbers(values, column):
+                values[:, column] = self._indexes[column].recoded(own.values, own.levels)
+            elif was == EMPTY and now == CATEGORIES:
+                self._warn_of_late_categories(column)
+                values[:, column] = np.nan
+            elif was == now or EMPTY in (was, now) or self._is_unrecorded(was, now):
+                continue
+            elif now == NUMBERS and self._takes_numbers_as_levels(values, column):
                 numbers, codes = np.unique(values[:, column], return_inverse=True)
                 codes = np.where(np.isnan(values[:, column]), np.nan, codes)
                 values = values.astype(np.float64)  # a copy, as this may be the user's array
-                values[:, column] = recoded(codes, numbers.tolist(), positions)
-            elif now not in (was, EMPTY) and was != EMPTY and not self._is_unrecorded(was, now):
+                values[:, column] = self._indexes[column].recoded(codes, numbers.tolist())
+            else:
                 raise ValueError(
                     f"Column {self.names[column]!r} held {was} in fit, and now holds {now}. "
                     "Convert it to the same kind."
@@ -122,15 +135,21 @@ class Schema(Record, tag="schema"):
         return values
 
     @cached_property
-    def _positions(self) -> dict[int, dict[Level, int]]:
-        return {j: {level: i for i, level in enumerate(own)} for j, own in self.levels.items()}
+    def _indexes(self) -> dict[int, LevelIndex]:
+        return {column: LevelIndex(levels) for column, levels in self.levels.items()}
 
-    def _has_numbers(self, values: Matrix, column: int) -> bool:
-        """Whether numbers can stand for levels: if those are numbers, or these are NaN."""
-        levels = self.levels[column]
-        numeric = bool(levels) and not isinstance(levels[0], str)
-        return isinstance(values, np.ndarray) and (
-            numeric or bool(np.isnan(values[:, column]).all())
+    def _takes_numbers_as_levels(self, values: Matrix, column: int) -> bool:
+        """If no level is written like a number, numbers are more likely some encoder's codes."""
+        if column not in self.levels or not isinstance(values, np.ndarray):
+            return False
+        names_rows = not self.levels[column]
+        return names_rows or bool(self._indexes[column].by_number)
+
+    def _warn_of_late_categories(self, column: int) -> None:
+        warnings.warn(
+            f"Column {self.names[column]!r} had no values in fit, or in the first batch, so its "
+            "categories have no effect. Fit first on rows that hold them.",
+            stacklevel=2,
         )
 
     def _is_unrecorded(self, was: str, now: str) -> bool:
@@ -201,6 +220,10 @@ class SchemaTally:
         names = self.schema.names if self.tallies else []
         levels = {j: tally.settled(names[j]) for j, tally in sorted(self.tallies.items())}
         return replace(self.schema, levels=levels) if levels else self.schema
+
+
+def _is_all_nan(values: Matrix, column: int) -> bool:
+    return isinstance(values, np.ndarray) and bool(np.isnan(values[:, column]).all())
 
 
 def column_labels(X: Any) -> list[Any] | None:

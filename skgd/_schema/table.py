@@ -69,12 +69,12 @@ def _read_array(X: Any) -> Table:
     if isinstance(X, list | tuple) and values.dtype.kind in "USMm":
         values = np.asarray(X, dtype=object)  # or one text or duration would convert all columns
     table = Table(values, {}, {})
-    if values.ndim == 1 and values.dtype.kind in "OMm":
+    if values.ndim == 1 and values.dtype.kind in "OMmT":
         raise ValueError(
             "Expected 2D array, got 1D array instead. Reshape your data with X.reshape(-1, 1) if "
             "it is one column, or X.reshape(1, -1) if it is one row."
         )
-    if values.ndim == 2 and values.dtype.kind in "OMmUS":
+    if values.ndim == 2 and values.dtype.kind in "OMmUST":
         table = _join([decode_array(c, f"x{j}") for j, c in enumerate(values.T)], len(values))
     if np.ma.is_masked(X):
         return table._replace(values=np.where(X.mask, np.nan, table.values))

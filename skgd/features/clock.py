@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
 
+from skgd._schema import SECONDS_PER_DAY, Zone
 from skgd._types import Array
 from skgd.features.text import number
 from skgd.storage import Record
@@ -17,7 +16,7 @@ MINUTES_PER_DAY = 1440
 # A zone's changes are kept from a span before the data to so many years after it.
 YEARS_AHEAD = 50
 # Half a second: far more than the rounding of a time, and less than any step between times.
-NUDGE = 0.5 / 86_400
+NUDGE = 0.5 / SECONDS_PER_DAY
 # The years that Python's dates can hold, with some room.
 FIRST_DAY, LAST_DAY = -700_000, 2_900_000
 
@@ -32,15 +31,14 @@ class Clock(Record, tag="clock"):
     offsets: Array = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
-    def of(cls, low: float, high: float, zone: dt.tzinfo | None = None) -> Clock:
+    def of(cls, low: float, high: float, zone: Zone | None = None) -> Clock:
         room = max(1.1 * (high - low), 2 * YEAR)
         window = max(low - room, FIRST_DAY), min(high + room, LAST_DAY)
         if zone is None:
             return cls(window)
-        decade = 3650  # whole decades, so that fits to similar times share the work
-        first, last = window[0] // decade, (window[1] + YEARS_AHEAD * YEAR) // decade + 1
-        ends = int(max(first * decade, FIRST_DAY)), int(min(last * decade, LAST_DAY))
-        return cls(window, *_changes(_Keyed(zone), *ends))
+        changes = zone.changes / MINUTES_PER_DAY
+        first, last = changes.searchsorted([window[0], window[1] + YEARS_AHEAD * YEAR])
+        return cls(window, changes[first:last], zone.offsets[first : last + 1] / SECONDS_PER_DAY)
 
     def steady(self) -> Clock:
         """Return the zone's standard time, which follows the sun all year."""
@@ -71,35 +69,3 @@ def calendar(days: Array) -> tuple[Array, Array, Array]:
     months = days.astype("datetime64[D]").astype("datetime64[M]")
     first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
     return months.astype(np.int64) % 12, days - first, following - first
-
-
-@dataclass(frozen=True)
-class _Keyed:
-    """A zone as a key of a cache. Those of dateutil have no hash."""
-
-    zone: dt.tzinfo
-
-    def __hash__(self) -> int:
-        return hash(repr(self.zone))
-
-
-@lru_cache(maxsize=16)
-def _changes(keyed: _Keyed, first_day: int, last_day: int) -> tuple[Array, Array]:
-    """Look at the zone every two weeks, and find each change by bisection, to the minute."""
-    epoch = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-
-    def offset(minute: int) -> float:
-        shift = (epoch + dt.timedelta(minutes=minute)).astimezone(keyed.zone).utcoffset()
-        return shift / dt.timedelta(days=1) if shift else 0.0
-
-    step = 14 * MINUTES_PER_DAY
-    changes, offsets = [], [offset(first_day * MINUTES_PER_DAY)]
-    for after in range(first_day * MINUTES_PER_DAY, last_day * MINUTES_PER_DAY, step):
-        if (new := offset(after)) != offsets[-1]:
-            before = after - step
-            while after - before > 1:
-                middle = (before + after) // 2
-                before, after = (before, middle) if offset(middle) == new else (middle, after)
-            changes.append(after / MINUTES_PER_DAY)
-            offsets.append(new)
-    return np.array(changes), np.array(offsets)

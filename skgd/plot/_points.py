@@ -14,6 +14,7 @@ from skgd._caching import cached_property
 from skgd._data import dense
 from skgd._schema import (
     DURATIONS,
+    EMPTY,
     NAIVE,
     NUMBERS,
     ZONED,
@@ -35,6 +36,8 @@ POINTS_PER_TURN = 16
 KEY_COLUMNS = 8
 # Behind a transformer, a column of so few whole numbers may be encoded as categories.
 FEW_WHOLE_NUMBERS = 100
+# The days since 1970 that pictures show. With its margins, an axis must end within the year 9999.
+FIRST_DAY, LAST_DAY = np.array(["1000", "7000"], "datetime64[D]").astype(int)
 
 
 class Points:
@@ -55,9 +58,10 @@ class Points:
         n_rows, n_columns = self._all.shape
         named = self._framed and all(isinstance(name, str) for name in self._all.columns)
         self.names = list(self._all.columns) if named else [f"x{j}" for j in range(n_columns)]
+        self.notes = subject.notes + self._drop_far_times()
+        n_rows = self._all.shape[0]
         size = min(n_rows, MAX_POINTS, MAX_VALUES // n_columns + 1)
-        self.notes = [f"{size:,} of {n_rows:,} rows"] if size < n_rows else []
-        self.notes += subject.notes
+        self.notes += [f"{size:,} of {n_rows:,} rows"] * (size < n_rows)
         rows = self._in_own_order()[np.arange(size) * n_rows // size]
         self._sample = cast(Any, self._all[rows] if self._framed else dense(self._all[rows]))
         self.X, self.y = (
@@ -68,6 +72,24 @@ class Points:
         self.values = {j: np.asarray(c.values, dtype=np.float64) for j, c in self.columns.items()}
         self.levels = {j: c.levels for j, c in self.columns.items() if c.levels}
         self.times = [j for j, c in self.columns.items() if c.kind in (NAIVE, ZONED)]
+
+    def _drop_far_times(self) -> list[str]:
+        """Leave out rows with a time that no axis can show, such as 9999-12-31, and say so."""
+        is_far = np.zeros(self._all.shape[0], bool)
+        may_hold_times = self._framed or self._all.dtype.kind in "OM"
+        for column in range(self._all.shape[1]) if may_hold_times else ():
+            first = self._read(self._all[:1], column)
+            if first and first.kind in (NAIVE, ZONED, EMPTY):
+                read = self._read(self._all, column)
+                if read and read.kind in (NAIVE, ZONED):
+                    is_far |= (read.values < FIRST_DAY) | (read.values > LAST_DAY)
+        if not is_far.any():
+            return []
+        if is_far.all():
+            raise ValueError("Every row has a time outside the years 1000 to 7000.")
+        self._all = self._all[np.flatnonzero(~is_far)]
+        self.all_y = self.all_y[~is_far]
+        return [f"without {is_far.sum():,} rows whose time is outside the years 1000 to 7000"]
 
     def variable(self, column: int) -> Variable:
         return Variable(self.names[column], column in self.times, self.columns[column].zone)
@@ -191,7 +213,7 @@ class Points:
         series = nw.new_series("new", values, backend=own.implementation).alias(own.name)
         if kind != ZONED:
             return series
-        zone = getattr(self.columns[j].zone, "key", "UTC")
+        zone = getattr(self.columns[j].zone, "key", None) or "UTC"
         return series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
 
     def _is_discrete(self, column: int) -> bool:

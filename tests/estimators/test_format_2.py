@@ -45,7 +45,7 @@ def test_the_cases_have_every_stored_class_map_and_loss():
     opcodes = [op for case in CASES.values() for op in pickletools.genops(case["pickle"])]
     words = {argument for _, argument, _ in opcodes if isinstance(argument, str)}
     public = {*features.__all__, *losses.__all__} - {"Cycle", "FeatureMap", "Loss"}
-    assert {*storage._CLASSES, *public} - words == {"census"}  # which came later
+    assert {*storage._CLASSES, *public} - words == {"census", "zone"}  # which came later
 
 
 @pytest.mark.parametrize("saved_again", [False, True])

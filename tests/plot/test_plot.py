@@ -322,3 +322,13 @@ def test_a_notebook(monkeypatch):
 def test_plot_is_imported_on_first_use():
     code = "import sys, skgd; assert 'skgd.plot' not in sys.modules; print(skgd.plot.FitDisplay)"
     assert "FitDisplay" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+@pytest.mark.parametrize("display", [plot.TermDisplay, plot.FitDisplay])
+@pytest.mark.parametrize("n_open", [1, 200])
+def test_dates_that_stand_for_no_end_are_left_out(display, n_open):
+    ends = pd.Series(pd.date_range("2020", periods=500, unit="s"))
+    X = pd.DataFrame({"end": ends.mask(ends.index < n_open, pd.Timestamp("9999-12-31"))})
+    y = np.arange(500) / 100 + data.noise(0, 500, 0)
+    shown = draw(display, GDLinearRegressor("auto").fit(X, y), X, y)
+    assert f"without {n_open} rows" in " ".join(texts(shown)).replace("\n", " ")
