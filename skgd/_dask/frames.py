@@ -33,8 +33,8 @@ def schema_of(X: Any) -> Schema:
     tally, _ = _tally(without_rows(X))
     if EMPTY not in tally.schema.kinds.values():
         return tally.settled()
-    tally, fits = Partitions(X).reduce(_tally)
-    kinds = {j: form.kind for j, counts in enumerate(fits) if (form := objects.form_of(counts))}
+    tally, forms = Partitions(X).reduce(_tally)
+    kinds = {j: form.kind for j, counts in enumerate(forms) if (form := objects.form_of(counts))}
     if not kinds:
         return tally.settled()
     return Partitions(X).reduce(partial(_tally, kinds=kinds))[0].settled()
@@ -42,7 +42,7 @@ def schema_of(X: Any) -> Schema:
 
 def kind_of_targets(y: Any) -> str:
     """Return the kind of the objects that Dask has written as text in y, if it has."""
-    form = objects.is_text(y) and objects.form_of(Partitions(y).reduce(objects.count_fits))
+    form = objects.is_text(y) and objects.form_of(Partitions(y).reduce(objects.tally_forms))
     return form.kind if form else CATEGORIES
 
 
@@ -69,8 +69,8 @@ def _tally(part: Any, kinds: dict[int, str] | None = None) -> tuple[SchemaTally,
     """Return what a partition says of the schema, and of the objects behind its text."""
     part = _restored(part, kinds.get) if kinds else part
     columns = [series for _, series in part.items()] if isinstance(part, pd.DataFrame) else []
-    fits = np.array(list(map(objects.count_fits, columns)))
-    return SchemaTally.of(part, read_table(part, min_rows=0)), fits
+    forms = np.array(list(map(objects.tally_forms, columns)))
+    return SchemaTally.of(part, read_table(part, min_rows=0)), forms
 
 
 def _restored(part: Any, kind_of: Callable[[int], str | None]) -> Any:

@@ -16,7 +16,7 @@ from skgd._schema import DURATIONS, NAIVE, NUMBERS, TIMES_OF_DAY, ZONED
 from skgd._types import Array
 
 DATE = r"\d{4}-\d\d-\d\d"
-CLOCK = r"\d\d:\d\d:\d\d(?:\.\d+)?"
+CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?"
 
 
 class Form(NamedTuple):
@@ -58,15 +58,15 @@ def is_text(series: Any) -> bool:
     return isinstance(getattr(series, "dtype", None), pd.StringDtype)
 
 
-def count_fits(series: Any) -> Array:
-    """Return a row per form: 1 if some value is not in it, and 1 if some has its telltale.
+def tally_forms(series: Any) -> Array:
+    """Return two flags per form: whether some value misfits it, and whether some has its telltale.
 
     Those of a column's partitions add up.
     """
     counts = np.zeros((len(FORMS), 2), int)
     texts = series.dropna() if is_text(series) else None
     for row, form in zip(counts, FORMS, strict=True):
-        if texts is None or not _all_match(texts, form):
+        if texts is None or not _all_match(texts, form.pattern):
             row[0] = 1
         else:
             row[1] = texts.str.contains(form.telltale, regex=False).any()
@@ -74,7 +74,7 @@ def count_fits(series: Any) -> Array:
 
 
 def form_of(counts: Array) -> Form | None:
-    """Return the form of a whole column, given the sum of its `count_fits`."""
+    """Return the form of a whole column, given the sum of its `tally_forms`."""
     for form, (n_misfits, n_telltales) in zip(FORMS, counts, strict=True):
         if n_telltales and not n_misfits:
             return form
@@ -84,11 +84,18 @@ def form_of(counts: Array) -> Form | None:
 def restored(series: Any, kind: str | None) -> Any:
     """Return text that is written like objects of this `kind` as those objects."""
     for form in FORMS if is_text(series) else ():
-        if form.kind == kind and _all_match(series.dropna(), form):
+        if form.kind == kind and _all_match(series.dropna(), form.pattern):
             return form.read(series)
     return series
 
 
-def _all_match(texts: Any, form: Form) -> bool:
-    """The first value spares most text a look at the others."""
-    return all(part.str.fullmatch(form.pattern).all() for part in (texts.iloc[:1], texts))
+def restored_targets(y: Any, kind: str | None) -> Any:
+    """Dates stay objects here, as the classes of a fit in memory do."""
+    if kind == NAIVE and _all_match(y.dropna(), DATE):
+        return y.astype(object).map(dt.date.fromisoformat, na_action="ignore")
+    return restored(y, kind)
+
+
+def _all_match(texts: Any, pattern: str) -> bool:
+    """Check the first value first: most text fails there."""
+    return all(part.str.fullmatch(pattern).all() for part in (texts.iloc[:1], texts))

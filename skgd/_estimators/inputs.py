@@ -35,7 +35,7 @@ def read_rows(
     if not any(map(is_lazy, (X, y, w))):
         return schema, labelled_rows(read_y, values, y, w)
     from skgd._dask.frames import kind_of_targets
-    from skgd._dask.objects import restored
+    from skgd._dask.objects import restored_targets
     from skgd._dask.partitions import Partitions, refuse_unpaired
     from skgd._dask.rows import DaskRows
 
@@ -45,13 +45,13 @@ def read_rows(
         return schema, DaskRows.of(Partitions(X, y, w), read, values)
     refuse_unpaired(X, y, w)
     y, w = (data.compute() if is_lazy(data) else data for data in (y, w))
-    return schema, labelled_rows(read_y, values, restored(y, y_kind), w)
+    return schema, labelled_rows(read_y, values, restored_targets(y, y_kind), w)
 
 
 def _read_part(
     schema: Schema, read_y: Callable[[Array], Array], y_kind: str | None, X: Any, y: Any, w: Any
 ) -> MemoryRows:
     from skgd._dask.frames import decode
-    from skgd._dask.objects import restored
+    from skgd._dask.objects import restored_targets
 
-    return labelled_rows(read_y, decode(schema, X), restored(y, y_kind), w)
+    return labelled_rows(read_y, decode(schema, X), restored_targets(y, y_kind), w)

@@ -20,6 +20,8 @@ from skgd.losses.robust import RobustLoss
 FEWEST_ERRORS = 20
 # ... and at most so many are kept for the next batch.
 MOST_ERRORS = 1000
+# Even the youngest stream waits for so many errors: of fewer, one outlier would be the median.
+MEDIAN_ERRORS = 3
 # The scale is renewed when the rows have doubled, or sooner if it is off by this factor.
 SCALE_DRIFT = 2
 # With fewer rows per term than this, a scale that was far off means that the model was too.
@@ -29,7 +31,8 @@ YOUNG_ROWS = 30
 def with_running_scale(task: Task, fit: Fit) -> tuple[Task, Fit]:
     """Return the task of a batch with a scale for its loss, and the fit to add the batch to."""
     model = fit.model
-    old = model.loss if repr(task.loss) == repr(model.loss) else with_first_scale(task).loss
+    is_same_loss = repr(task.loss) == repr(model.loss)
+    old = model.loss if is_same_loss else with_first_scale(task).loss
     assert isinstance(old, RobustLoss)
     block = task.stats.representative.whole()
     scores = model.scores(block.X)
@@ -38,7 +41,7 @@ def with_running_scale(task: Task, fit: Fit) -> tuple[Task, Fit]:
     recent = _with_earlier(np.vstack([scores - block.y.T, weights]), fit, count)
     memory = replace(fit.memory, recent_errors=recent[:, -MOST_ERRORS:].copy())
     fit = replace(fit, memory=memory)
-    if recent.shape[1] < np.clip(count / 2, 3, FEWEST_ERRORS):  # too few for a median
+    if recent.shape[1] < np.clip(count / 2, MEDIAN_ERRORS, FEWEST_ERRORS):
         return replace(task, loss=old), fit
 
     # Rows that all have the batch's typical score, and differ from it by these errors.
@@ -51,7 +54,7 @@ def with_running_scale(task: Task, fit: Fit) -> tuple[Task, Fit]:
     if drift < SCALE_DRIFT:
         return replace(task, loss=new if model.rows_have_doubled(count) else old), fit
     if model.count < YOUNG_ROWS * model.design.shape[1]:
-        fit = _discounted(fit, new, drift**-2)
+        fit = _discounted(fit, new, drift**-2)  # as by the inverse of a variance
     return replace(task, loss=new), fit
 
 

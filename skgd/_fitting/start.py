@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skgd._data import Census
 from skgd._model import Design, Model
 from skgd._objective import Earlier, Objective, Task
 from skgd._search import best_start, choose_before_descent, rescaled
@@ -42,10 +41,11 @@ def fresh_start(task: Task, feature_map: FeatureMap, given: Given, solver: Solve
         basis = _with_given_params(basis.without_frequency_search(task.stats), given.params)
     task = task.counted(_seeks_copies(task, basis))
     guess = basis.params
-    # A robust scale suits only the parameters at which it was settled.
-    is_chosen = task.loss.needs_scale or any(part.pending for part in basis.parts)
+    # The descent starts from the map's own guess, unless a search finds the parameters, or the
+    # scale of a robust loss is settled at others, and suits only those.
+    replaces_guess = task.loss.needs_scale or any(part.pending for part in basis.parts)
     task, basis, draft = choose_before_descent(task, basis)
-    params = basis.params if is_chosen and given.params is None else guess
+    params = basis.params if replaces_guess and given.params is None else guess
     if solver.in_user_units and not solver.automatic:
         task = replace(task, penalty=task.penalty.softened())
     if solver.in_user_units or given.coef is not None or given.intercept is not None:
@@ -80,8 +80,7 @@ def resumed_start(
         theta = theta if np.array_equal(design.to_user(theta), user) else design.from_user(user)
     if given.params is not None:
         design = Design(_with_given_params(design.basis, given.params), design.shift, design.origin)
-    earlier_census = model.census or Census(model.count)
-    task = task.counted(_seeks_copies(task, model.basis), earlier_census if earlier else None)
+    task = task.counted(_seeks_copies(task, model.basis), earlier.census if earlier else None)
     # The priors stay as they were, so the strengths fall as the rows grow.
     count = task.row_count
     penalty = task.penalty.with_strengths(model.penalty.strengths, model.count / count)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from skgd._data import Block, MemoryRows, is_dense
+from skgd._data import Block, Census, MemoryRows, is_dense
 from skgd._fitting.class_moments import ClassMoments
 from skgd._fitting.fit import Fit, Memory, Streamed
 from skgd._fitting.running_scale import MOST_ERRORS, with_recent_noise, with_running_scale
@@ -41,7 +41,7 @@ def learn_batch(
     if task.loss.needs_scale:
         task, fit = with_running_scale(task, fit)
     summary = None if solver.in_user_units else fit.memory.summary
-    earlier = Earlier(fit.model.moments, summary)
+    earlier = Earlier(fit.model.moments, _census_so_far(fit), summary)
     objective, start = resumed_start(task, fit.model, Given(), solver, earlier)
     past = objective.past
     if past and past.curvature.ndim == 1 and objective.quadratic and not fit.memory.approximate:
@@ -56,6 +56,15 @@ def learn_batch(
         start = objective.evaluate(start.theta)
     fit = _descend(task, fit.model.feature_map, objective, start, solver, max_iter, fit)
     return with_recent_noise(fit) if task.rows.n_rows < MOST_ERRORS else fit
+
+
+def _census_so_far(fit: Fit) -> Census:
+    """A small batch can look like a table of counts by chance, so later batches may overturn that.
+
+    What `fit` found in a whole data set stands.
+    """
+    is_stream = fit.history.stop_reason == "partial_fit"
+    return fit.model.census if is_stream and fit.model.census else Census(fit.model.count)
 
 
 def _is_due(objective: Objective, fit: Fit) -> bool:

@@ -46,6 +46,7 @@ class Earlier:
     """The rows of earlier batches. If they have no `summary`, they count for the scales alone."""
 
     moments: Moments
+    census: Census
     #: A quadratic, or the compressed rows of least squares.
     summary: QuadraticSummary | Array | None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -60,9 +61,10 @@ def as_number(level: Level) -> float | None:
         return level
     if level.lower() in ("true", "false"):
         return level.lower() == "true"
-    for convert in (int, float):  # whole numbers keep all their digits
-        with suppress(ValueError):
-            return convert(level)
+    with suppress(ValueError):
+        return int(level)  # which keeps all its digits
+    with suppress(ValueError):
+        return float(level) if math.isfinite(float(level)) else None  # "Nan" is a name
     return None
 
 
@@ -90,9 +92,14 @@ class LevelIndex:
         return self.positions.get(as_number(level), UNSEEN)  # type: ignore[arg-type]
 
     def recoded(self, codes: Array, own: Iterable[Level]) -> Array:
-        """Turn positions among a column's `own` levels into those of the fit. NaN stays NaN."""
-        lookup = np.array([*map(self.position, own), np.nan])
-        return lookup[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+        """Turn positions among a column's `own` levels into those of the fit."""
+        return looked_up(codes, map(self.position, own))
+
+
+def looked_up(codes: Array, numbers: Iterable[float | None]) -> Array:
+    """Return the number at each code's position. NaN stays NaN."""
+    table = np.array([*numbers, np.nan], dtype=np.float64)
+    return table[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from skgd._caching import cached_property
-from skgd._schema.columns import CATEGORIES, DURATIONS, EMPTY, NAIVE, NUMBERS, ZONED, mixture
-from skgd._schema.levels import Level, LevelIndex, LevelTally
+from skgd._schema.columns import (
+    CATEGORIES,
+    DURATIONS,
+    EMPTY,
+    NAIVE,
+    NUMBERS,
+    ZONED,
+    Column,
+    mixture,
+)
+from skgd._schema.levels import Level, LevelIndex, LevelTally, as_number, looked_up
 from skgd._schema.table import Table, is_frame, read_table
 from skgd._schema.zones import Zone
 from skgd._types import Array, Matrix
@@ -112,7 +121,7 @@ class Schema(Record, tag="schema"):
         values = table.values
         for column in sorted({*self.kinds, *table.kinds}):
             was, now = self.kind(column), table.kinds.get(column, NUMBERS)
-            if now == NUMBERS and _is_all_nan(values, column):  # as pandas writes no values
+            if now == NUMBERS and _is_all_nan(values, column):  # as pandas stores an empty column
                 now = EMPTY
             if was == now == CATEGORIES:
                 own = table.details[column]
@@ -122,6 +131,9 @@ class Schema(Record, tag="schema"):
                 values[:, column] = np.nan
             elif was == now or EMPTY in (was, now) or self._is_unrecorded(was, now):
                 continue
+            elif (was, now) == (NUMBERS, CATEGORIES) and _are_flags(table.details[column]):
+                own = table.details[column]
+                values[:, column] = looked_up(own.values, map(as_number, own.levels))
             elif now == NUMBERS and self._takes_numbers_as_levels(values, column):
                 numbers, codes = np.unique(values[:, column], return_inverse=True)
                 codes = np.where(np.isnan(values[:, column]), np.nan, codes)
@@ -212,14 +224,21 @@ class SchemaTally:
                 kinds[column] = both[0]
         for column, tally in other.tallies.items():
             tallies[column] = tallies[column] + tally if column in tallies else tally
-        return SchemaTally(
-            replace(self.schema, kinds=kinds, zones=other.schema.zones | self.schema.zones), tallies
-        )
+        zones = dict(self.schema.zones)
+        for column, zone in other.schema.zones.items():
+            if not np.array_equal(zones.setdefault(column, zone).offsets, zone.offsets):
+                zones[column] = Zone.of_tzinfo(dt.UTC)  # as for a mix of zones in one part
+        return SchemaTally(replace(self.schema, kinds=kinds, zones=zones), tallies)
 
     def settled(self) -> Schema:
         names = self.schema.names if self.tallies else []
         levels = {j: tally.settled(names[j]) for j, tally in sorted(self.tallies.items())}
         return replace(self.schema, levels=levels) if levels else self.schema
+
+
+def _are_flags(column: Column) -> bool:
+    """On Dask, this text cannot be told from booleans, so a fit there has read it as numbers."""
+    return set(column.levels) <= {"True", "False"}
 
 
 def _is_all_nan(values: Matrix, column: int) -> bool:

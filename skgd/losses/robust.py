@@ -11,8 +11,8 @@ from skgd.losses.base import Loss, NullModel, TargetStats, weighted_sum
 
 # The median of the absolute value of a standard normal variable.
 NORMAL_MEDIAN = 0.6744897501960817
-# Where most errors are zero, the scale is this share of what nine in ten stay below, or of the
-# first scale if that is less.
+# Where most errors are zero, the scale is this share of the 90th percentile of their sizes, or of
+# the first scale if that is less.
 LEAST_SHARE = 0.01
 # No scale is less than this share of the first, so that an exact fit comes to an end.
 LEAST_SCALE = 1e-7

@@ -21,6 +21,10 @@ OBJECTS = {
     "dates": [dt.date(2020, 1, 1) + dt.timedelta(int(step)) for step in STEPS],
     "zoned times": [dt.datetime(2020, 1, 1, 0, step, tzinfo=dt.UTC) for step in STEPS],
     "text that begins like them": ["True", "False"] * 15 + ["True", "unknown"] * 15,
+    "mixed offsets": [
+        dt.datetime(2020, 1, 1, 0, step, tzinfo=dt.timezone(dt.timedelta(hours=int(step) // 30)))
+        for step in STEPS[::-1]
+    ],
     "tickets": ["1.5", "22"] * 15 + ["A/5", "PC 17"] * 15,
 }
 
@@ -34,7 +38,9 @@ def test_a_column_of_objects(name):
     assert_allclose(in_memory.predict(lazy).compute(), on_dask.predict(X))
 
 
-@pytest.mark.parametrize("labels", [[False, True], [Decimal("1.0"), Decimal("2.0")], ["a", "b"]])
+@pytest.mark.parametrize(
+    "labels", [[False, True], [Decimal("1.0"), Decimal("2.0")], ["a", "b"], OBJECTS["dates"][:2]]
+)
 def test_labels_that_are_objects(labels):
     frame = pd.DataFrame({"x": STEPS % 2, "y": pd.Series(labels * 30, dtype=object)})
     lazy = dd.from_pandas(frame, 4)
@@ -47,3 +53,9 @@ def test_text_of_whole_numbers_is_still_refused():
     X = dd.from_pandas(pd.DataFrame({"postcode": ["10115", "80331"] * 30}), 4)
     with pytest.raises(ValueError, match="postcode"):
         GDLinearRegressor("auto").fit(X, STEPS)
+
+
+def test_text_that_dask_took_for_booleans_is_taken_in_memory_too():
+    X = pd.DataFrame({"flag": ["True", "False"] * 30})
+    model = GDLinearRegressor().fit(dd.from_pandas(X, 2), STEPS % 2)
+    assert_allclose(model.predict(X), STEPS % 2, atol=1e-9)

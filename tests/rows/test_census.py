@@ -121,3 +121,41 @@ def test_an_exact_function_of_a_category_is_learned():
     codes, prices = rng.integers(0, 50, 1000), rng.normal(size=50)
     X = pd.DataFrame({"product": pd.Categorical(codes)})
     assert_allclose(GDLinearRegressor("auto").fit(X, prices[codes]).predict(X), prices[codes], 1e-3)
+
+
+def test_a_table_that_fit_has_seen_keeps_its_count_in_a_stream():
+    X, y, counts = TABLE
+    model = GDLinearRegressor().fit(X, y, counts).partial_fit(X[[0, 0]], y[[0, 0]])
+    assert notes(model).startswith("2,002 rows")
+
+
+def test_copies_show_in_a_continuous_target_although_cells_are_few():
+    rng = np.random.default_rng(0)
+    X, copies = rng.integers(0, 4, (200, 2)), rng.integers(1, 12, 200)
+    y = X[:, 0] + rng.normal(size=200)
+    repeated = GDLinearRegressor("auto").fit(X.repeat(copies, axis=0), y.repeat(copies))
+    weighted = GDLinearRegressor("auto").fit(X, y, copies)
+    assert_allclose(repeated.predict(X), weighted.predict(X), atol=1e-6)
+
+
+def test_columns_of_few_values_and_a_strong_signal_make_no_copies():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, [40, 5], (5000, 2))
+    passed = X[:, 0] + 0.6 * rng.logistic(size=5000) > 20
+    assert notes(GDNonlinearLogisticClassifier("linear").fit(X, passed)).startswith("5,000 rows")
+    prices = rng.normal(size=(40, 5))[*X.T] + (rng.random(5000) < 0.05) * rng.normal(size=5000)
+    assert notes(GDLinearRegressor(l2="auto").fit(X, prices)).startswith("5,000 rows")
+
+
+def test_copies_of_a_series():
+    t = np.arange(300.0).repeat(3)
+    model = GDLinearRegressor("auto").fit(t[:, None], data.noise(0, 300, 0).repeat(3))
+    assert notes(model).startswith("300 rows")
+
+
+def test_a_small_survey_is_no_table():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers([18, 0], [80, 2], (150, 2)), rng.integers(0, 100, 150)
+        model = GDLinearRegressor().fit(X, y, rng.integers(500, 3000, 150))
+        assert notes(model).startswith("150 rows")

@@ -51,7 +51,7 @@ def test_a_batch_of_tickets_that_are_all_numbers():
 
 
 def test_numbers_are_refused_where_no_level_is_written_like_one():
-    model = GDLinearRegressor().fit(pd.DataFrame({"town": ["Ayr", "Cork"]}), [0, 1])
+    model = GDLinearRegressor().fit(pd.DataFrame({"town": ["Ayr", "Nan"]}), [0, 1])
     with pytest.raises(ValueError, match="town"):
         model.predict(pd.DataFrame({"town": [0, 1]}))
 
