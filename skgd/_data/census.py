@@ -12,6 +12,7 @@ from operator import add
 
 import numpy as np
 
+from skgd._data.column_stats import SAMPLE_ROWS
 from skgd._data.repeats import Repeats
 from skgd._data.rows import MemoryRows, Rows
 from skgd._types import Array
@@ -43,10 +44,13 @@ class Census(Record, tag="census"):
 
     @classmethod
     def of(cls, rows: Rows, seek_copies: bool) -> Census:
-        """Count all rows in memory. On Dask, scale up the counts of the sample."""
+        """Count the rows or, if they are many, scale up the counts of a sample.
+
+        Copies that the sample misses do little harm, as terms are chosen on a smaller one.
+        """
         if not (seek_copies or _are_whole(rows.glimpse().w)):
             return cls(rows.n_rows)
-        sample = rows.sample(rows.n_rows)
+        sample = rows.sample(SAMPLE_ROWS)
         census = _of_repeats(sample, seek_copies)
         if sample.w is None or _are_whole(sample.w):
             census = replace(census, whole_weight=float(sample.weight))

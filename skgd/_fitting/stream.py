@@ -55,7 +55,8 @@ def learn_batch(
         objective = replace(objective, penalty=relearned(objective, start, fit.model))
         start = objective.evaluate(start.theta)
     fit = _descend(task, fit.model.feature_map, objective, start, solver, max_iter, fit)
-    return with_recent_noise(fit) if task.rows.n_rows < MOST_ERRORS else fit
+    is_small_batch = task.rows.n_rows < MOST_ERRORS
+    return with_recent_noise(fit) if task.loss.needs_scale and is_small_batch else fit
 
 
 def _census_so_far(fit: Fit) -> Census:

@@ -17,9 +17,11 @@ from skgd.features.basis import PLAIN_GROUPS
 from skgd.features.sums import Sum
 from skgd.losses import Loss
 
-# The scale and the fit are updated in turn, at most so often, until the scale changes by less than
-# this share. A sample's scale is no more exact than the second.
-MOST_ROUNDS, SETTLED, ROUGHLY_SETTLED = 40, 1e-8, 1e-2
+# The scale and the fit are updated in turn, at most so often, until the scale has settled.
+MOST_ROUNDS = 40
+# The changes that count as settled: for small fits, and for costly or penalised ones.
+SETTLED = 1e-8
+ROUGHLY_SETTLED = 1e-2
 # With more work than this per step, the scale is settled roughly.
 SMALL_WORK = 1e7
 # A row with more leverage than this is fitted whatever its target, and tells nothing of the noise.
