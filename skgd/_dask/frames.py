@@ -12,7 +12,7 @@ from scipy import sparse
 
 from skgd._dask import objects
 from skgd._dask.partitions import Partitions, delayed_partitions, known_sizes
-from skgd._schema import CATEGORIES, EMPTY, Schema, SchemaTally, not_a_table, read_table
+from skgd._schema import EMPTY, Schema, SchemaTally, not_a_table, read_table
 from skgd._types import Array, Matrix
 
 
@@ -33,6 +33,7 @@ def schema_of(X: Any) -> Schema:
     tally, _ = _tally(without_rows(X))
     if EMPTY not in tally.schema.kinds.values():
         return tally.settled()
+    # Text may stand for objects. If some does, the columns are tallied again as those objects.
     tally, forms = Partitions(X).reduce(_tally)
     kinds = {j: form.kind for j, counts in enumerate(forms) if (form := objects.form_of(counts))}
     if not kinds:
@@ -40,10 +41,10 @@ def schema_of(X: Any) -> Schema:
     return Partitions(X).reduce(partial(_tally, kinds=kinds))[0].settled()
 
 
-def kind_of_targets(y: Any) -> str:
+def kind_of_targets(y: Any) -> str | None:
     """Return the kind of the objects that Dask has written as text in y, if it has."""
     form = objects.is_text(y) and objects.form_of(Partitions(y).reduce(objects.tally_forms))
-    return form.kind if form else CATEGORIES
+    return form.kind if form else None
 
 
 def decode(schema: Schema, part: Any) -> Matrix:

@@ -13,8 +13,10 @@ from skgd.solvers.descend import Descent
 
 # A score that moves by this much in a step that leaves the loss as it is, is running away.
 RUNNING = 0.1
-# The most terms that the warning names.
+# The most terms that the warning names ...
 MOST_NAMES = 3
+# ... each of which runs at least this share as fast as the fastest.
+NAMED_SPEED = 0.9
 
 
 def separation_warning(objective: Objective, descent: Descent, schema: Schema) -> str | None:
@@ -53,4 +55,4 @@ def _fastest_terms(objective: Objective, descent: Descent, schema: Schema) -> st
     speeds = np.abs(moves).max(axis=0) * objective.scales
     fastest = np.argsort(-speeds, kind="stable")[:MOST_NAMES]
     names = design.basis.names(schema.names)
-    return ", ".join(names[j] for j in fastest if speeds[j] >= 0.9 * speeds.max())
+    return ", ".join(names[j] for j in fastest if speeds[j] >= NAMED_SPEED * speeds.max())

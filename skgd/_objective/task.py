@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -80,15 +79,21 @@ class Task:
         return self.count or self.rows.n_rows
 
     def counted(self, seek_copies: bool, earlier: Census | None = None) -> Task:
-        """Return the task with its census, and that of the `earlier` batches. Class weights are
-        no part of it."""
+        """Return the task with the census of its rows, added to that of the `earlier` batches."""
         plain = self.without_class_weights
-        rows = (plain or self).rows
+        rows = (plain or self).rows  # class weights add no observations
         if not (seek_copies or rows.weighted or earlier):  # on Dask this saves a pass
             return self
-        census = add(earlier, Census.of(rows, seek_copies))
-        changes: Any = {"count": census.count, "options": replace(self.options, census=census)}
-        return replace(self, **changes, without_class_weights=plain and replace(plain, **changes))
+        return self._with_census(add(earlier, Census.of(rows, seek_copies)))
+
+    def _with_census(self, census: Census) -> Task:
+        plain = self.without_class_weights
+        return replace(
+            self,
+            count=census.count,
+            options=replace(self.options, census=census),
+            without_class_weights=plain._with_census(census) if plain else None,
+        )
 
     def on(self, rows: Rows, count: float | None = None, checked: bool = False) -> Task:
         """Return the task on other rows, whose columns may be `checked` already."""

@@ -1,7 +1,6 @@
 """Each column's name and kind, and how any input becomes a matrix of numbers."""
 
 from skgd._schema.columns import (
-    CATEGORIES,
     DAY,
     DURATIONS,
     EMPTY,

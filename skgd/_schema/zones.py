@@ -20,8 +20,8 @@ from skgd.storage import Record
 
 EPOCH = dt.datetime(1970, 1, 1)
 MINUTE = dt.timedelta(minutes=1)
-# The times, in minutes since 1970, at which a zone is looked at: every two weeks, as no offset
-# lasts for less. Before the first and after the last, its offset is taken to stay.
+# The times, in minutes since 1970, at which a zone is looked at: every two weeks. An offset that
+# lasts for less may be missed. Before the first time and after the last, the offset stays.
 PROBES = np.arange("1900-01-01", "2150-01-01", 14 * 1440, dtype="M8[m]").astype(np.int64)
 
 
@@ -40,9 +40,10 @@ class Zone(Record, dt.tzinfo, tag="zone"):
         return zone if isinstance(zone, Zone) else _of_tzinfo(_Keyed(zone))
 
     @classmethod
+    @lru_cache(maxsize=32)
     def of_name(cls, name: str, backend: Any) -> Zone:
         """Return the zone that polars or Arrow, the `backend`, knows by this name."""
-        return _of_name(name, backend)
+        return _tabulated(name, partial(_offsets_of_name, name, backend))
 
     def offset_at(self, utc: dt.datetime) -> dt.timedelta:
         minutes = (utc.replace(tzinfo=None) - EPOCH) // MINUTE
@@ -77,11 +78,6 @@ class _Keyed:
 def _of_tzinfo(keyed: _Keyed) -> Zone:
     key = getattr(keyed.zone, "key", None) or getattr(keyed.zone, "zone", None)  # as pytz has it
     return _tabulated(key, partial(_offsets_of_tzinfo, keyed.zone))
-
-
-@lru_cache(maxsize=32)
-def _of_name(name: str, backend: Any) -> Zone:
-    return _tabulated(name, partial(_offsets_of_name, name, backend))
 
 
 def _offsets_of_tzinfo(zone: dt.tzinfo, minutes: Array) -> Array:

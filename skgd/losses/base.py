@@ -76,6 +76,7 @@ class Loss(Configurable):
     #: Whether it has `check_targets`, and whether it has a ``scale_`` that `with_scale` sets.
     restricts_targets = needs_scale = False
     scale_: Any
+    #: If it has a scale: the mean curvature of the rows that the scale was measured on.
     mean_curvature: Any
     #: The mean loss without the share of outliers, which would make every real change look small.
     bulk_value = np.inf

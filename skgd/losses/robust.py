@@ -85,10 +85,13 @@ class RobustLoss(Loss):
         largest_scores = np.abs(scores).max(axis=1)
         twin._largest_target = (largest_scores + FARTHEST * twin._first_scale)[:, None]
         errors = scores - y.T
-        near = errors.clip(-NEAR * twin._scales, NEAR * twin._scales)
-        values = twin.of_errors(near, twin._scales)[0]
-        twin.bulk_value = float(np.average(values, 1, w).sum()) or np.inf
+        twin.bulk_value = twin._bulk_value(errors, w)
         return twin._measured(errors, w)
+
+    def _bulk_value(self, errors: Array, w: Array | None) -> float:
+        near = errors.clip(-NEAR * self._scales, NEAR * self._scales)
+        values = self.of_errors(near, self._scales)[0]
+        return float(np.average(values, 1, w).sum()) or np.inf  # an exact fit sets no limit
 
     def _measured(self, errors: Array, w: Array | None) -> Self:
         self._mean_curvature = np.average(self.curvature_of_errors(errors, self._window), 1, w)

@@ -89,9 +89,8 @@ class DescentAnimation:
         for line in surface.lines_:
             line.set_alpha(0.45)
         scene = Scene.of(first, X, y, columns)
-        fit = FitDisplay(scene, scene.response(first.at(first.path[first.n_legible - 1]))).plot(
-            ax=right
-        )
+        last_shown = first.at(first.path[first.n_legible - 1])
+        fit = FitDisplay(scene, scene.response(last_shown)).plot(ax=right)
         right.set(xlim=right.get_xlim(), ylim=right.get_ylim())
         figure = left.figure
 

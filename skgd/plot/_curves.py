@@ -185,6 +185,7 @@ class CoefPathDisplay:
         ax.set_ylabel(title)
         style.scale_steps(ax, self.steps[-1], {self.step_name})
         sizes = np.abs([path for _, path in paths])
+        # A run from zero may have no legible step at all. Its first then sets the linear range.
         legible = sizes[:, : self.n_legible].max() or sizes[:, :2].max()
         if sizes.max() > LOG_RANGE * legible > 0:
             ax.set_yscale("symlog", linthresh=2 * 10 ** np.floor(np.log10(legible)))

@@ -37,7 +37,7 @@ KEY_COLUMNS = 8
 # Behind a transformer, a column of so few whole numbers may be encoded as categories.
 FEW_WHOLE_NUMBERS = 100
 # The days since 1970 that pictures show. With its margins, an axis must end within the year 9999.
-FIRST_DAY, LAST_DAY = np.array(["1000", "7000"], "datetime64[D]").astype(int)
+EARLIEST_SHOWN, LATEST_SHOWN = np.array(["1000", "7000"], "datetime64[D]").astype(int)
 
 
 class Points:
@@ -78,11 +78,11 @@ class Points:
         is_far = np.zeros(self._all.shape[0], bool)
         may_hold_times = self._framed or self._all.dtype.kind in "OM"
         for column in range(self._all.shape[1]) if may_hold_times else ():
-            first = self._read(self._all[:1], column)
+            first = self._read(self._all[:1], column)  # this spares reading the other columns
             if first and first.kind in (NAIVE, ZONED, EMPTY):
                 read = self._read(self._all, column)
                 if read and read.kind in (NAIVE, ZONED):
-                    is_far |= (read.values < FIRST_DAY) | (read.values > LAST_DAY)
+                    is_far |= (read.values < EARLIEST_SHOWN) | (read.values > LATEST_SHOWN)
         if not is_far.any():
             return []
         if is_far.all():

@@ -7,7 +7,7 @@ import numpy as np
 
 from skgd._types import Array
 from skgd.solvers.history import Trace
-from skgd.solvers.problem import Point, Problem, ceiling
+from skgd.solvers.problem import Point, Problem, grown_loss
 from skgd.solvers.solver import Checkpoint, Solver, State
 
 # A loss that has risen to this many times its size at the start is not coming back.
@@ -70,7 +70,7 @@ def descend(
     descent = Descent(problem, solver, state, start, start, start, first_loss)
     trace, is_small = descent.trace, _criterion(problem, stopping)
     patience = _Patience.of(problem, solver, stopping, validate is not None)
-    blown_up = ceiling(problem, start.value, BLOW_UP)
+    blown_up = grown_loss(problem, start.value, BLOW_UP)
 
     def record(point: Point) -> None:
         descent.previous, descent.point = descent.point, point

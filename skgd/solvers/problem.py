@@ -97,7 +97,7 @@ def rounding(problem: Problem, value: float) -> float:
     return 4e-15 * (size * max(size, problem.baseline)) ** 0.5
 
 
-def ceiling(problem: Problem, value: float, factor: float) -> float:
+def grown_loss(problem: Problem, value: float, factor: float) -> float:
     """Return the loss that is `factor` times as large as `value`, or as that of ignoring X."""
     size = problem.size_of(value)
     return value - size + factor * max(size, problem.baseline)

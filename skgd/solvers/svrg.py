@@ -31,9 +31,8 @@ class BatchedNewton(Newton):
         damping = _damping(problem, plan, region)
         if not self.automatic:
             rate = self.given_rate(state.n_steps)
-            return Step(
-                self._epoch(problem, plan, damping * rate, state.n_steps), rate, literal=True
-            )
+            reached = self._epoch(problem, plan, damping * rate, state.n_steps)
+            return Step(reached, rate, literal=True)
         rate = min(2 * state.rate, self._largest_rate(problem, plan.curvature))
         ceiling = plan.point.value + rounding(problem, plan.point.value)
         while rate > np.finfo(float).eps:

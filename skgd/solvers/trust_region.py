@@ -2,8 +2,7 @@
 
 The loss is far from quadratic in such a parameter. A full Newton step can throw a bump off the
 data, where its gradient is zero and looks like an optimum. So the parameters move only inside a box
-whose radius follows how well the quadratic model has done (Nocedal and Wright, Numerical
-Optimization, algorithm 4.1).
+whose radius follows how well the quadratic model has done.
 """
 
 import numpy as np
@@ -21,7 +20,7 @@ FIRST_RADIUS = 0.1
 POOR = 0.25
 # ... by this factor. So does each step that has to be tried again.
 SHRINKAGE = 4
-# One that brings more than this share needs no refit, and lets the box grow.
+# A step that brings more than this share of it needs no refit, and lets the box grow.
 GOOD = 0.75
 # The most Newton steps of one refit. Least squares needs one, and other losses come near in three.
 REFIT_STEPS = 3
@@ -78,6 +77,5 @@ def _refitted(problem: Problem, point: Point, plan: Plan) -> Point:
     region = problem.region(point.theta, point.gradient)
     region = region.within(np.where(problem.linear, np.inf, 0))
     curvature = problem.curvature(point.theta, movable(region), plan.sampled)
-    return backtrack(
-        problem, planned(problem, point, region, curvature, point.value, plan.sampled)
-    )[0]
+    refit = planned(problem, point, region, curvature, point.value, plan.sampled)
+    return backtrack(problem, refit)[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from skgd.solvers.bounded import movable, newton_move
 from skgd.solvers.descend import Descent, Stopping, descend
-from skgd.solvers.problem import ceiling, rounding
+from skgd.solvers.problem import grown_loss, rounding
 
 # The last steps that are looked at for a trend, and the fewest that can show one.
 RECENT, FEWEST = 50, 10
@@ -40,9 +40,9 @@ def judge(descent: Descent, stopping: Stopping) -> str | None:
     rises = np.diff(recent) > rounding(problem, recent[-1])
     climbing = len(rises) >= FEWEST and rises.all()
     should_converge = stopping.tol is not None and reason != "early_stopping" and len(rises) > 1
-    ends_worse = min(recent[-2:]) > ceiling(problem, losses[0], 1 + OVERSHOOT)
+    ends_worse = min(recent[-2:]) > grown_loss(problem, losses[0], 1 + OVERSHOOT)
     # This needs no trend, so it also catches a run of one step, or of one step per call.
-    ends_far_worse = losses[-1] > ceiling(problem, descent.first_loss, FAR_WORSE)
+    ends_far_worse = losses[-1] > grown_loss(problem, descent.first_loss, FAR_WORSE)
     if (
         reason == "diverged"
         or (should_converge and ends_worse)
